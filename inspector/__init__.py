@@ -17,16 +17,16 @@ _HOMES = {
     "compare": "analysis.comparison",
     "export": "exports.exporting",
     "filter_episodes": "analysis.selection",
-    "load": "formats.loading",
-    "pad": "analysis.padding",
+    "load": "loader.load",
+    "pad": "batches.padding",
     "repair": "checks.repairing",
     "returns": "analysis.returns",
     "show": "ui.launch",
     "summarize": "analysis.summary",
     "table": "exports.tabulating",
-    "transformer_input": "analysis.windows.history",
-    "transitions": "analysis.transitions",
-    "windows": "analysis.windows",
+    "transformer_input": "batches.windows.history",
+    "transitions": "batches.transitions",
+    "windows": "batches.windows",
 }
 
 __all__ = [
@@ -54,13 +54,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from inspector.analysis.comparison import compare
-    from inspector.analysis.padding import pad
     from inspector.analysis.returns import returns
     from inspector.analysis.selection import filter_episodes
     from inspector.analysis.summary import summarize
-    from inspector.analysis.transitions import transitions
-    from inspector.analysis.windows import windows
-    from inspector.analysis.windows.history import transformer_input
+    from inspector.batches.padding import pad
+    from inspector.batches.transitions import transitions
+    from inspector.batches.windows import windows
+    from inspector.batches.windows.history import transformer_input
     from inspector.buffer import Buffer
     from inspector.checks.repairing import repair
     from inspector.checks.run import check
@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from inspector.core.errors import InspectorError
     from inspector.exports.exporting import export
     from inspector.exports.tabulating import table
-    from inspector.formats.loading import load
+    from inspector.loader.load import load
     from inspector.ui.launch import show
 else:
 

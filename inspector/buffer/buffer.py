@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.batching.options import require_count
+from inspector.batches.batching.options import require_count
 from inspector.buffer.storage import BACKENDS
 from inspector.containers.opening import open_source
 from inspector.core.dataset import Collector, Dataset
@@ -16,8 +16,8 @@ from inspector.core.indices import as_indices
 from inspector.core.inputs import as_array, as_parts
 from inspector.core.nested import leaves, map_leaves, zip_leaves
 from inspector.exports.destination import staged
-from inspector.formats.buffers import saved_buffer
-from inspector.formats.buffers.saved_buffer import FLAGS
+from inspector.formats import saved_buffer
+from inspector.formats.saved_buffer import FLAGS
 
 
 class Buffer(Collector):

@@ -18,10 +18,9 @@ from inspector.checks.ranges import (
 )
 from inspector.checks.rule import Evidence, rule
 from inspector.core.column import Column
-from inspector.core.display import count
+from inspector.core.display import count, listed
 from inspector.core.indices import Array, Indices
 from inspector.core.nested import leaves
-from inspector.formats.validation import listed
 
 SILENT_STEPS = 1000  # a shorter recording of a sparse task often holds no reward
 RANGE_TOLERANCE = 1e-6  # of the space's width: float32 rounding at a bound is no violation

@@ -9,8 +9,8 @@ from inspector.cli import terminal
 from inspector.cli.commands.tree import print_outline
 from inspector.cli.opening import with_flags
 from inspector.core.errors import InspectorError
-from inspector.formats.errors import UnmappedError
-from inspector.formats.flags import load_flags
+from inspector.loader.errors import UnmappedError
+from inspector.loader.flags import load_flags
 
 _SHOWN_ENTRIES = 40  # enough to see a layout, few enough that the error stays on the screen
 _MAIN_ROLES = ("observation", "action", "reward")

@@ -8,8 +8,8 @@ import click
 from inspector.analysis.selection_options import SELECTION_OPTIONS, SelectionOption
 from inspector.cli import values
 from inspector.exports import catalog
-from inspector.formats import options as load_options
-from inspector.formats.flags import load_flag
+from inspector.loader import options as load_options
+from inspector.loader.flags import load_flag
 
 
 class Command(click.Command):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import inspector
 from inspector.analysis.selection_options import given_options
 from inspector.core.errors import InspectorWarning
-from inspector.formats.options import OPTIONS
+from inspector.loader.options import OPTIONS
 
 if TYPE_CHECKING:
     from inspector.core.dataset import Dataset

@@ -51,8 +51,7 @@ def left_out(sharded: "Sharded") -> dict[str, Any]:
 
 
 def print_left_out(result: Mapping[str, Any]) -> None:
-    from inspector.core.display import count
-    from inspector.formats.validation import listed
+    from inspector.core.display import count, listed
 
     if names := [one["shard"] for one in result.get("unreadable", ())]:
         terminal.line()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from inspector.formats.flags import split_names
+from inspector.loader.flags import split_names
 
 
 def fields(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Any] | None:

@@ -45,6 +45,7 @@ class Dataset:
 
     metadata: Metadata = field(default_factory=Metadata)
     assumptions: tuple[str, ...] = ()  # each guess made while loading, with the option that overrides it
+    left_out: Mapping[str, str] = field(default_factory=dict)  # each field of the source that is not held -> why
     history: tuple[str, ...] = ()  # each selection, merge and repair since
 
     def __post_init__(self) -> None:

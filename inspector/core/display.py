@@ -1,7 +1,8 @@
 """How numbers, shapes and tables are written for people, and how a Dataset shows itself in a notebook."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from html import escape
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -61,6 +62,19 @@ def number(value: Any) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def did_you_mean(word: str, known: Collection[str], listing: str, most: int = 30) -> str:
+    """A sentence that names the closest known word, or else lists them after the words in `listing`."""
+    by_case = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), by_case, n=1, cutoff=0.75):
+        return f"Did you mean {by_case[close[0]]!r}?"
+    return f"{listing}: {listed(known, most)}."
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "") or "none"
 
 
 def shape_text(row_shape: Sequence[int]) -> str:

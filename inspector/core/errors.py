@@ -3,13 +3,26 @@
 A message writes an option as `its_name`, in backticks, so that the command line can show the flag instead.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Choice(NamedTuple):
+    """One answer to a question that loading asks."""
+
+    text: str  # the reading and what it gives: "One stream: 8 episodes, mean return 39.4"
+    options: Mapping[str, Any]  # the keyword arguments of `load` that select it
 
 
 class InspectorError(Exception):
-    """Base of every error that input can cause. Its message says what to do next."""
+    """Base of every error that input can cause. Its message says what to do next.
+
+    Attributes:
+        choices: Where a source can be read in several ways, each reading. Otherwise empty.
+    """
+
+    choices: tuple[Choice, ...] = ()
 
 
 class ReadError(InspectorError):

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from inspector.core.dataset import Dataset
-from inspector.core.display import count
+from inspector.core.display import count, listed
 from inspector.core.nested import leaves
 from inspector.exports.evidence import MEANINGS, evidence
-from inspector.formats.validation import listed
 
 
 def lost_extras(ds: Dataset, kept: Collection[str] = ()) -> list[str]:

@@ -23,7 +23,7 @@ Keys = tuple[str, ...]  # a role, and the keys below it
 
 def verify_steps(ds: Dataset, table: Table, path: Path) -> None:
     """Open the file as any user would, with no options."""
-    from inspector.formats.loading import load
+    from inspector.loader.load import load
 
     try:
         problem = _difference(ds, table.checksummed, load(path))

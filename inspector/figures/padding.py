@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import plotly.graph_objects as go
 
-from inspector.analysis.masks.audit import Audit
-from inspector.analysis.padding import PaddedBatch, PaddedRows, padded_rows
-from inspector.analysis.padding.presets import FIELDS
-from inspector.analysis.padding.rows import outside_range
+from inspector.batches.masks.audit import Audit
+from inspector.batches.padding import PaddedBatch, PaddedRows, padded_rows
+from inspector.batches.padding.presets import FIELDS
+from inspector.batches.padding.rows import outside_range
 from inspector.core.dataset import Dataset
 from inspector.core.errors import LimitError
 from inspector.core.indices import Array, Indices, Mask

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.analysis.returns import returns
 from inspector.analysis.summary import summarize
-from inspector.analysis.windows import windows
+from inspector.batches.windows import windows
 from inspector.checks.findings import Finding, Report, Severity
 from inspector.checks.run import check
 from inspector.core.dataset import Dataset

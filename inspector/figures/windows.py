@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import plotly.graph_objects as go
 
-from inspector.analysis.batching.batch import Batch
-from inspector.analysis.masks.attention import causal_attention
 from inspector.analysis.returns import sums_to_go
-from inspector.analysis.windows import Windows
+from inspector.batches.batching.batch import Batch
+from inspector.batches.masks.attention import causal_attention
+from inspector.batches.windows import Windows
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import leaves
 from inspector.figures import style

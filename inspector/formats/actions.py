@@ -13,7 +13,7 @@ from inspector.core.errors import OptionError
 from inspector.core.evidence import Space
 from inspector.core.indices import Array
 from inspector.core.views import Mapped
-from inspector.formats.options import Options
+from inspector.loader.options import Options
 
 _MOST_SCALED = 1.001  # scaling rounds
 

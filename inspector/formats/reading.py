@@ -10,24 +10,24 @@ from typing import Any
 
 from inspector.containers.folders import Folder
 from inspector.core.dataset import IN_MEMORY, Dataset
+from inspector.core.display import listed
 from inspector.core.episode import End
 from inspector.core.errors import MappingError, OptionError
 from inspector.core.merging import merge
 from inspector.core.progress import track
 from inspector.formats.actions import some_are_scaled
 from inspector.formats.assembly.assembler import assemble
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import is_list, kind_of, opened, spread
 from inspector.formats.generic import mapper
 from inspector.formats.generic.batches import linked_rollouts
 from inspector.formats.generic.pointers import holders_of
 from inspector.formats.generic.recognising import Rating, steps_of
 from inspector.formats.layout import Episodes, Layout
-from inspector.formats.options import Options
 from inspector.formats.registry import GENERIC, producer_of
 from inspector.formats.roles.names import role_of
 from inspector.formats.searching import Found, Search, descend, family, path_of
-from inspector.formats.validation import listed
+from inspector.loader.errors import UnmappedError
+from inspector.loader.options import Options
 
 RUNNING_ON = "Numbered shards are read as one table, so an episode may run on into the next. Open one with `key`."
 _SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test", "eval"})

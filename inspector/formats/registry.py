@@ -9,12 +9,14 @@ from inspector.containers.tree import Tree
 from inspector.formats.gathering.leaves import is_list
 
 GENERIC = "generic"  # the field mapper, which takes whatever no producer claims
-_PACKAGES = ("exported", "published", "buffers", "logs", "generic")
+_MODULES = """native.steps native.resaved rlds tf_agents dopamine robomimic ogbench dreamer diffusion_policy
+saved_buffer sb3 d3rlpy minari tianshou torchrl cpprb imitation mushroom reagent_checkpoint trax lerobot rllib reagent_table d4rl
+decision_transformer tensorforce"""
 
 
 @cache
 def producers() -> tuple[ModuleType, ...]:
-    return tuple(module for name in _PACKAGES for module in import_module(f"{__package__}.{name}").PRODUCERS)
+    return tuple(import_module(f"{__package__}.{name}") for name in _MODULES.split())
 
 
 def format_names() -> tuple[str, ...]:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from inspector.containers.folders import Folder, natural_key
 from inspector.containers.objects import as_node
+from inspector.core.display import did_you_mean, listed
 from inspector.core.errors import InspectorError
 from inspector.core.progress import track
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import by_position, is_list, kind_of, spread
 from inspector.formats.generic.recognising import Rating, rate
 from inspector.formats.generic.records import are_column_tuples, holds_step_records, is_column_tuple
-from inspector.formats.options import Options
 from inspector.formats.registry import GENERIC, producer_of
-from inspector.formats.validation import did_you_mean, listed
+from inspector.loader.errors import UnmappedError
+from inspector.loader.options import Options
 
 _DEEPEST = 12  # a buffer in a checkpoint in a zipped folder lies about 6 deep
 _FRUITLESS_VISITS = 5_000  # a folder of unrelated files, or a large model, is given up after this many nodes

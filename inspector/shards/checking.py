@@ -19,9 +19,9 @@ from inspector.checks.rule import Check, Evidence
 from inspector.checks.run import Outcome, attempt, outcomes
 from inspector.checks.sketch import continuous
 from inspector.core.dataset import Dataset
+from inspector.core.display import listed
 from inspector.core.episode import End
 from inspector.core.indices import Array, Mask
-from inspector.formats.validation import listed
 from inspector.shards.collection import Group, Sharded
 from inspector.shards.units import Shard
 

@@ -7,12 +7,12 @@ from typing import Any, cast
 
 from inspector.containers.folders import Folder
 from inspector.core.errors import InspectorError
+from inspector.formats import rlds
 from inspector.formats.generic.recognising import Rating
-from inspector.formats.loading import open_tree
-from inspector.formats.published import rlds
 from inspector.formats.reading import RUNNING_ON, are_episodes, locate, running_on
 from inspector.formats.registry import producer_of
 from inspector.formats.searching import Found, family
+from inspector.loader.load import open_tree
 from inspector.shards.units import Entry, RldsShard, Source, Unit, entries_of, kind_of
 
 

@@ -20,10 +20,10 @@ from inspector.core.errors import InspectorError, InspectorWarning, LimitError, 
 from inspector.core.nested import Nested
 from inspector.formats.actions import some_are_scaled
 from inspector.formats.gathering.leaves import first_of, spread
-from inspector.formats.options import Options
 from inspector.formats.reading import joined, seam_notes
 from inspector.formats.registry import GENERIC, format_names
-from inspector.formats.validation import checked_options
+from inspector.loader.options import Options
+from inspector.loader.validation import checked_options
 from inspector.shards.collection import Sharded, Unreadable
 from inspector.shards.outline import Outline, outline_of, whole_outline
 from inspector.shards.splitting import Split, split, unsplit

@@ -17,10 +17,10 @@ from inspector.containers.tables import TextOptions
 from inspector.containers.urls import is_url
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, MappingError, SourceChangedError
-from inspector.formats.loading import load_part
-from inspector.formats.options import TABLE_OPTIONS, Options
 from inspector.formats.reading import read_places, reader_notes
 from inspector.formats.searching import Found, Search
+from inspector.loader.load import load_part
+from inspector.loader.options import TABLE_OPTIONS, Options
 
 
 class Shard(ABC):

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from inspector.core.errors import InspectorError, InspectorWarning, LimitError, OptionError, import_extra
 from inspector.core.progress import track
 from inspector.core.version import __version__
-from inspector.formats.errors import UnmappedError
+from inspector.loader.errors import UnmappedError
 
 T = TypeVar("T")
 R = TypeVar("R")

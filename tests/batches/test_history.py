@@ -3,7 +3,7 @@ import pytest
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.analysis.batching.batch import flat
+from inspector.batches.batching.batch import flat
 from tests.batches.helpers import episode
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector import InspectorError
-from inspector.analysis.masks.audit import audit_mask
-from inspector.analysis.masks.own_batch import mask_names, own_batch, read_arrays
-from inspector.analysis.padding import PAD_PRESETS
+from inspector.batches.masks.audit import audit_mask
+from inspector.batches.masks.own_batch import mask_names, own_batch, read_arrays
+from inspector.batches.padding import PAD_PRESETS
 from tests.batches.helpers import dataset, datasets
 
 LENGTHS = np.array([9, 4, 6, 3, 7, 5])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.analysis.padding import PAD_PRESETS, padded_rows
+from inspector.batches.padding import PAD_PRESETS, padded_rows
 from tests.batches.helpers import dataset, datasets, episode
 
 SPACES = {"vocab_size": 8, "observation_space": {"low": 0, "high": 2}, "action_space": {"n": 5}}

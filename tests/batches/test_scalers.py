@@ -3,7 +3,7 @@ import pytest
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.analysis.windows.scalers import SCALERS
+from inspector.batches.windows.scalers import SCALERS
 from tests.batches.helpers import dataset, episode
 
 KEYS = {

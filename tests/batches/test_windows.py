@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.analysis.padding.waste import padding_waste
-from inspector.analysis.windows import WINDOW_PRESETS, coverage
+from inspector.batches.padding.waste import padding_waste
+from inspector.batches.windows import WINDOW_PRESETS, coverage
 from tests.batches.helpers import Watched, dataset, datasets, episode
 
 UNSCALED = {"observation_scaler": None, "return_scale": 1}

@@ -7,8 +7,8 @@ import inspector
 from inspector.analysis.selection_options import SELECTION_OPTIONS, selection_flags
 from inspector.cli.commands import COMMANDS, app
 from inspector.cli.request import Request
-from inspector.formats.flags import load_flags
-from inspector.formats.options import OPTIONS
+from inspector.loader.flags import load_flags
+from inspector.loader.options import OPTIONS
 
 DOCS = Path(__file__).parents[2] / "docs"
 ALL_COMMANDS = {"": app.command, **COMMANDS}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.formats.errors import UnmappedError
+from inspector.loader.errors import UnmappedError
 
 LENGTHS = (5, 8, 3, 8)
 LIMIT = 8

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector.core.nested import leaves
-from inspector.formats.options import AXES, ROLES
+from inspector.loader.options import AXES, ROLES
 from tests.formats.helpers import counters, flat, records, rollouts
 
 EPISODES = rollouts((2, 3, 1))

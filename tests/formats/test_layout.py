@@ -7,7 +7,7 @@ from inspector.core.episode import End
 from inspector.core.errors import MappingError
 from inspector.formats.assembly.assembler import assemble
 from inspector.formats.layout import Episodes, Layout, Ring
-from inspector.formats.validation import checked_options
+from inspector.loader.validation import checked_options
 from tests.formats.helpers import ENDS, LENGTHS, assert_holds, flat, rollouts, taken, with_done, without
 
 EPISODES = rollouts()

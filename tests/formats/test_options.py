@@ -11,9 +11,9 @@ import pytest
 import inspector
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import LimitError, OptionError
-from inspector.formats.loading import field_names
-from inspector.formats.options import OPTIONS, ROLES, Options
 from inspector.formats.registry import format_names
+from inspector.loader.load import field_names
+from inspector.loader.options import OPTIONS, ROLES, Options
 from tests.formats.helpers import flat, refusal, rollouts
 
 ARRAYS = flat(rollouts())
@@ -54,7 +54,7 @@ def test_the_options_are_declared_once_and_documented():
 
 
 def test_the_option_list_imports_no_numpy():
-    code = "import sys, inspector.formats.options, inspector.formats.errors; sys.exit('numpy' in sys.modules)"
+    code = "import sys, inspector.loader.options, inspector.loader.errors; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -14,7 +14,7 @@ from inspector.cli.request import Request
 def command(as_json: bool, **values: Any) -> None:
     """Show what a file holds, with shapes and first values, even if it does not load."""
     from inspector.containers.outline import outline
-    from inspector.formats.loading import open_tree
+    from inspector.loader.load import open_tree
 
     request = Request.of(values)
     with terminal.progress():

@@ -8,13 +8,13 @@ import numpy as np
 
 from inspector.core.column import ArrayColumn
 from inspector.core.dataset import Dataset
+from inspector.core.display import listed
 from inspector.core.episode import End
 from inspector.core.nested import leaves
 from inspector.exports.adapting import Adapted
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Entry, Hdf5Export
 from inspector.exports.libraries.shared import episode_columns, total_bytes, with_axis
 from inspector.exports.losses import lost_evidence, lost_extras, lost_finals, lost_starts
-from inspector.formats.validation import listed
 
 _VERSION = "2.1"
 _COLUMNS = ("observations", "actions", "rewards", "terminated")

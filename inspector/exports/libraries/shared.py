@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column
 from inspector.core.dataset import Dataset
-from inspector.core.display import count
+from inspector.core.display import count, listed
 from inspector.core.following import next_observations
 from inspector.core.nested import Nested, leaves, map_leaves
 from inspector.core.progress import track
@@ -14,7 +14,6 @@ from inspector.core.views import reshaped, sliced
 from inspector.exports.adapting import Adapted
 from inspector.exports.losses import lost_evidence
 from inspector.exports.tables.table import storable
-from inspector.formats.validation import listed
 
 
 def episode_columns(ds: Dataset, columns: Nested[Column], label: str) -> Iterator[Any]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.batching.batch import Batch
-from inspector.analysis.batching.rows import LazyRows, checked_places
-from inspector.analysis.batching.values import batch_dtype
-from inspector.analysis.padding.rows import PaddedRows, outside_range, padded_rows, unstored_finals_note
-from inspector.analysis.transitions import transition_rows
-from inspector.analysis.windows import windows
+from inspector.batches.batching.batch import Batch
+from inspector.batches.batching.rows import LazyRows, checked_places
+from inspector.batches.batching.values import batch_dtype
+from inspector.batches.padding.rows import PaddedRows, outside_range, padded_rows, unstored_finals_note
+from inspector.batches.transitions import transition_rows
+from inspector.batches.windows import windows
 from inspector.core.dataset import Dataset
 from inspector.core.display import count
 from inspector.core.episode import End

@@ -18,7 +18,7 @@ from inspector.exports.evidence import MEANINGS, evidence
 from inspector.exports.positions import EpisodeNumbers, LastStepFlags, StepNumbers
 from inspector.exports.tables.naming import Names, keyed_leaves
 from inspector.exports.tables.table import Chunk, Sparse, Table, as_stored, storable, stored_dtype
-from inspector.formats.exported.columns import PER_EPISODE, STEP_ROLES
+from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES
 
 END_NAMES = np.array([str(end) for end in End], object)
 

@@ -27,9 +27,9 @@ from inspector.formats.gathering.episodes import gather_episodes
 from inspector.formats.gathering.fields import gather
 from inspector.formats.gathering.leaves import Fields
 from inspector.formats.layout import Episodes, Layout
-from inspector.formats.options import Options
 from inspector.formats.roles.assigning import Roles, assign, finding_roles, require_steps, single_reward
 from inspector.formats.roles.names import END_ROLES
+from inspector.loader.options import Options
 
 
 def assemble(layout: Layout, options: Options) -> Dataset:

@@ -4,12 +4,12 @@ import numpy as np
 
 from inspector.core.indices import Array, Indices, Mask
 from inspector.formats.assembly.flags import flag_of, is_flag
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import Episodic, has_one_a_cell, is_scalar, spread
-from inspector.formats.options import AXES
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.links import LINKED, distances, head, link_share
 from inspector.formats.roles.names import END_ROLES
+from inspector.loader.errors import UnmappedError
+from inspector.loader.options import AXES
 
 # Neighbours in time lie closer together than distant steps, while neighbouring environments are like any others.
 # These bound the ratio of the two distances, and the shortest axis on which it means anything.

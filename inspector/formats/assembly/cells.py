@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from inspector.core.column import Column
+from inspector.core.display import listed
 from inspector.core.errors import MappingError
 from inspector.core.indices import Indices
 from inspector.core.joining import disagreement
 from inspector.core.nested import Nested, map_leaves, zip_leaves
 from inspector.core.views import reshaped
 from inspector.formats.assembly.frames import Frame, Grid, Longer
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import first_of, is_scalar, put
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.names import FLAG_ROLES
-from inspector.formats.validation import listed
+from inspector.loader.errors import UnmappedError
 
 _NESTED_ROLES = ("observation", "next_observation", "action")
 _PER_EPISODE_ROLES = (*FLAG_ROLES, "episode", "env", "length")

@@ -11,10 +11,10 @@ from inspector.core.indices import Array, Indices, Mask
 from inspector.formats.assembly.cells import Cells
 from inspector.formats.assembly.ordering import Ordered
 from inspector.formats.assembly.timeline import Timeline
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import blank_rows, first_of, in_memory
 from inspector.formats.layout import Layout
-from inspector.formats.options import Options
+from inspector.loader.errors import UnmappedError
+from inspector.loader.options import Options
 
 
 @dataclass(frozen=True, eq=False)

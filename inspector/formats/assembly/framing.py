@@ -9,12 +9,12 @@ from inspector.core.errors import MappingError
 from inspector.core.indices import Array, Indices, Mask, offsets_of
 from inspector.formats.assembly.flags import flag_of, is_flag
 from inspector.formats.assembly.frames import Flat, Frame, Grid, Grouped
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import Episodic, is_scalar
 from inspector.formats.layout import Episodes, Layout
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.links import head
 from inspector.formats.roles.names import END_ROLES, FLAG_ROLES, is_loose, reading
+from inspector.loader.errors import UnmappedError
 
 _VETTED = (*FLAG_ROLES, "episode", "env", "step", "mask", "length")
 

@@ -8,9 +8,9 @@ from inspector.formats.assembly.flags import any_end
 from inspector.formats.gathering.episodes import gather_episodes
 from inspector.formats.gathering.leaves import Episodic, plain
 from inspector.formats.layout import Episodes, Layout
-from inspector.formats.options import Options
 from inspector.formats.roles.assigning import Roles, assign, finding_roles
 from inspector.formats.roles.links import equal_rows
+from inspector.loader.options import Options
 
 _GOES_ON = "Each batch goes on where the one before stops, so they are read as one. Open one with `key`."
 

@@ -8,12 +8,12 @@ from inspector.containers.folders import natural_key
 from inspector.containers.tables.columns import INDEX, INDEX_ID
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
+from inspector.core.display import listed
 from inspector.core.episode import End
 from inspector.formats.assembly.assembler import assemble_roles, gathered
 from inspector.formats.assembly.axes import find_axes
 from inspector.formats.assembly.framing import can_count
 from inspector.formats.assembly.rings import ring_axis
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.cells import record_fields
 from inspector.formats.gathering.fields import PACKED, gather
 from inspector.formats.gathering.leaves import Episodic, Fields, is_list, is_scalar, kind_of, opened
@@ -30,12 +30,12 @@ from inspector.formats.generic.rollouts import align_rollout, drop_filler_rows
 from inspector.formats.generic.tidying import stack_vectors, tidy_rows
 from inspector.formats.generic.unnamed import Unnamed
 from inspector.formats.layout import Episodes, Layout
-from inspector.formats.options import Options
 from inspector.formats.roles.assigning import Roles, Stated, assign, finding_roles, require_steps
 from inspector.formats.roles.names import END_ROLES, is_about, is_unnamed, reading, role_of, words
 from inspector.formats.roles.picking import list_entries, pick
 from inspector.formats.roles.qualified import qualified_sets
-from inspector.formats.validation import listed
+from inspector.loader.errors import UnmappedError
+from inspector.loader.options import Options
 
 
 def layout_of(node: Any, parent: Any, options: Options) -> Layout:

@@ -16,11 +16,11 @@ from inspector.formats.gathering.leaves import (
     in_memory,
     is_scalar,
 )
-from inspector.formats.options import Options
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.links import head
 from inspector.formats.roles.names import FLAG_ROLES, role_of, words
 from inspector.formats.roles.picking import Pick, pick
+from inspector.loader.options import Options
 
 # Either value may mark the end under these names: `done_mask` is 1 - done as often as it is done.
 _EITHER_WAY = {"discount", "discounts", "donemask", "donemasks", "terminalmask", "continue", "continues", "alive"}

@@ -7,11 +7,11 @@ from inspector.core.indices import Array, Mask
 from inspector.formats.assembly.axes import is_padding
 from inspector.formats.assembly.flags import is_flag
 from inspector.formats.gathering.leaves import Episodic
-from inspector.formats.options import Options
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.links import equal_rows, head
 from inspector.formats.roles.names import END_ROLES, words
 from inspector.formats.roles.picking import Pick
+from inspector.loader.options import Options
 
 _SAMPLE = 8
 

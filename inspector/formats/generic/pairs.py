@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from inspector.containers.folders import natural_key
+from inspector.core.display import listed
 from inspector.core.errors import InspectorError
 from inspector.formats.gathering.leaves import first_of
 from inspector.formats.roles.matching import match_names
 from inspector.formats.roles.names import is_about, is_loose, reading, role_of, words
 from inspector.formats.roles.picking import Entry, Pick, pick
-from inspector.formats.validation import listed
 
 _ROLES = ("observation", "next_observation")
 _TIMES = {

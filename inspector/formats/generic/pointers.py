@@ -9,7 +9,6 @@ import numpy as np
 from inspector.core.column import Column
 from inspector.formats.assembly.flags import any_end
 from inspector.formats.assembly.rings import TELLING_BLANKS, is_unwritten, written_rows
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.fields import DESCRIPTIVE
 from inspector.formats.gathering.leaves import in_memory, is_list, is_scalar, kind_of, opened
 from inspector.formats.generic.recognising import by_stem
@@ -17,6 +16,7 @@ from inspector.formats.layout import Ring
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.links import LINKED, equal_rows, head, link_share
 from inspector.formats.roles.names import words
+from inspector.loader.errors import UnmappedError
 
 _SPELLINGS = {
     "position": "ptr pointer writeposition writepos writeidx writeindex writeptr nextidx nextindex insertindex "

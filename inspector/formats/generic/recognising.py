@@ -24,8 +24,8 @@ from inspector.formats.generic.records import (
     parts_of,
     written,
 )
-from inspector.formats.options import Options
 from inspector.formats.roles.names import is_unnamed, reading
+from inspector.loader.options import Options
 
 _DEEPEST_GROUP = 4
 

@@ -11,10 +11,10 @@ from inspector.core.indices import Array, Mask
 from inspector.formats.assembly.axes import smooth_axis
 from inspector.formats.gathering.cells import column_of_cells
 from inspector.formats.gathering.leaves import by_position, entries, is_array, is_list, kind_of, opened, spread
-from inspector.formats.options import Options
 from inspector.formats.roles.links import LINKED, head, link_share
 from inspector.formats.roles.names import is_unnamed, role_of, segments, words
 from inspector.formats.roles.qualified import qualified_sets
+from inspector.loader.options import Options
 
 CORE_ROLES = {"observation", "action", "reward"}
 WIDEST_TUPLE = 12  # (s, a, r, s', done) with a few more; anything wider is a vector

@@ -6,16 +6,16 @@ from itertools import permutations
 import numpy as np
 
 from inspector.core.column import Column
+from inspector.core.display import listed
 from inspector.core.indices import Array, Mask
 from inspector.formats.assembly.flags import is_flag
 from inspector.formats.assembly.rings import written_rows
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import Episodic, Leaf, filled, first_of, is_scalar, plain
 from inspector.formats.roles.assigning import Roles
 from inspector.formats.roles.links import LINKED, equal_rows, head, link_share
 from inspector.formats.roles.names import FLAG_ROLES
 from inspector.formats.roles.picking import column_of, pick
-from inspector.formats.validation import listed
+from inspector.loader.errors import UnmappedError
 
 _MOST_ENVS = 16  # interleaved environments are tried up to this many
 _MOST_SINGLES = 4  # a state, an action, a reward and a flag; more are the dimensions of a vector

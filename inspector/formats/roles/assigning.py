@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from inspector.core.column import Column
+from inspector.core.display import listed
 from inspector.core.errors import InspectorError, MappingError
 from inspector.core.nested import leaves
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.fields import DESCRIPTIVE, PACKED
 from inspector.formats.gathering.leaves import Fields, first_of
-from inspector.formats.options import ROLES
 from inspector.formats.roles.matching import match_names
 from inspector.formats.roles.names import role_of, segments, words
 from inspector.formats.roles.picking import Entry, Pick, list_entries, nameable, pick
 from inspector.formats.roles.twins import keyed_like, twin_of
-from inspector.formats.validation import listed
+from inspector.loader.errors import UnmappedError
+from inspector.loader.options import ROLES
 
 ALL_ROLES = (*ROLES, "not_terminated")
 Stated = Mapping[str, str | Sequence[str] | None]

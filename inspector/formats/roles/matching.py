@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inspector.core.column import Column
-from inspector.formats.errors import UnmappedError
 from inspector.formats.gathering.leaves import Episodic, first_of, is_scalar
 from inspector.formats.roles.links import LINKED, head, link_share
 from inspector.formats.roles.names import FLAG_ROLES, LOOSE_TIER, Reading, part_of, reading, words
 from inspector.formats.roles.picking import Entry, Part, Pick, combine, part_below
+from inspector.loader.errors import UnmappedError
 
 _VALUES = ("observation", "next_observation", "action", "reward")
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
+from inspector.core.display import did_you_mean
 from inspector.core.errors import InspectorError, MappingError, ReadError
 from inspector.core.indices import Array
 from inspector.core.nested import Nested
@@ -15,7 +16,6 @@ from inspector.core.views import Mapped, reshaped
 from inspector.formats.gathering.fields import PACKED
 from inspector.formats.gathering.leaves import Episodic, Fields, Leaf, grouped_like, is_scalar, plain
 from inspector.formats.roles.names import segments, words
-from inspector.formats.validation import did_you_mean
 
 _SLICE = re.compile(r"(.*)\[\s*(-?\d{1,9})?\s*(:)?\s*(-?\d{1,9})?\s*\]")
 

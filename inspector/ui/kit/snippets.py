@@ -12,7 +12,7 @@ import streamlit as st
 
 from inspector.analysis.selection_options import selection_flags
 from inspector.checks.selecting import selection_python
-from inspector.formats.flags import load_flags
+from inspector.loader.flags import load_flags
 from inspector.ui.session.data import Data
 from inspector.ui.session.sources import confined, short_name
 from inspector.ui.settings import MEMORY, SAMPLE, SAMPLE_FOLDER, SETTINGS, UPLOAD

@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from inspector.analysis.episode_numbers import format_numbers
-from inspector.analysis.padding.rows import PaddedRows, padded_rows, unstored_finals_note
+from inspector.batches.padding.rows import PaddedRows, padded_rows, unstored_finals_note
 from inspector.figures.padding import PadView, pad_view, polarity
 from inspector.ui import kit
 from inspector.ui.parts.batches import pad_cards, shared

@@ -8,8 +8,8 @@ import streamlit as st
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError
 from inspector.figures import histograms
-from inspector.formats.errors import UnmappedError
-from inspector.formats.flags import load_flags
+from inspector.loader.errors import UnmappedError
+from inspector.loader.flags import load_flags
 from inspector.ui import kit
 from inspector.ui.parts.source.contents import Contents, read_contents, tree_table
 from inspector.ui.parts.source.controls import add_options, mapping_controls

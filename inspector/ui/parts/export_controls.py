@@ -8,9 +8,9 @@ from typing import Any
 
 import streamlit as st
 
-from inspector.analysis.padding import PAD_PRESETS
-from inspector.analysis.transitions import TRANSITION_PRESETS
-from inspector.analysis.windows import WINDOW_PRESETS
+from inspector.batches.padding import PAD_PRESETS
+from inspector.batches.transitions import TRANSITION_PRESETS
+from inspector.batches.windows import WINDOW_PRESETS
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.exports.catalog import FORMATS, OPTIONS, TABLES

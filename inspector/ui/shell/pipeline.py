@@ -6,7 +6,7 @@ from inspector.checks.selecting import kept_episodes
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, SourceChangedError
 from inspector.core.indices import Indices
-from inspector.formats.options import OPTIONS
+from inspector.loader.options import OPTIONS
 from inspector.ui import kit
 from inspector.ui.session.data import Data, open_data
 from inspector.ui.session.sources import UnavailableError, short_name

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from inspector.analysis.masks.audit import Audit, audit_mask
-from inspector.analysis.masks.own_batch import mask_names, own_batch, read_arrays
+from inspector.batches.masks.audit import Audit, audit_mask
+from inspector.batches.masks.own_batch import mask_names, own_batch, read_arrays
 from inspector.core.errors import InspectorError, ReadError
 from inspector.core.indices import Array, Indices
 from inspector.figures.padding import MAX_ROWS, audit_view

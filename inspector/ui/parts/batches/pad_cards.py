@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from inspector.analysis.masks.attention import fully_masked
-from inspector.analysis.padding.waste import padding_waste
+from inspector.batches.masks.attention import fully_masked
+from inspector.batches.padding.waste import padding_waste
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 from inspector.figures.padding import SHOWN_TOKENS, PadView, padding_figure, tokens_figure, waste_figure

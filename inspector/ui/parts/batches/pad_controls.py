@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import streamlit as st
 
-from inspector.analysis.batching.options import SIDES
-from inspector.analysis.batching.values import batch_dtype, holds
 from inspector.analysis.episode_numbers import episode_mask, format_numbers
-from inspector.analysis.padding import PAD_PRESETS, PadOptions
-from inspector.analysis.windows.scalers import column_statistics
+from inspector.batches.batching.options import SIDES
+from inspector.batches.batching.values import batch_dtype, holds
+from inspector.batches.padding import PAD_PRESETS, PadOptions
+from inspector.batches.windows.scalers import column_statistics
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, OptionError
 from inspector.core.indices import Indices

@@ -6,8 +6,8 @@ from typing import Any
 
 import streamlit as st
 
-from inspector.analysis.batching.batch import flat
-from inspector.analysis.batching.rows import LazyRows
+from inspector.batches.batching.batch import flat
+from inspector.batches.batching.rows import LazyRows
 from inspector.core.dataset import Dataset
 from inspector.exports.exporting import export_bytes
 from inspector.exports.planning import plan_export

@@ -6,9 +6,9 @@ import numpy as np
 import streamlit as st
 
 import inspector
-from inspector.analysis.masks.attention import fully_masked
-from inspector.analysis.windows import WINDOW_PRESETS, Windows, coverage
-from inspector.analysis.windows.scalers import SCALERS
+from inspector.batches.masks.attention import fully_masked
+from inspector.batches.windows import WINDOW_PRESETS, Windows, coverage
+from inspector.batches.windows.scalers import SCALERS
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 from inspector.core.nested import leaves

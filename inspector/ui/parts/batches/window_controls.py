@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 import inspector
-from inspector.analysis.batching.options import SIDES
-from inspector.analysis.windows import WINDOW_PRESETS, WindowOptions, Windows
-from inspector.analysis.windows.scalers import SCALERS
+from inspector.batches.batching.options import SIDES
+from inspector.batches.windows import WINDOW_PRESETS, WindowOptions, Windows
+from inspector.batches.windows.scalers import SCALERS
 from inspector.core.dataset import Dataset
 from inspector.figures.windows import MAX_CONTEXT
 from inspector.ui import kit

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from inspector.containers.outline import Entry, outline
 from inspector.core.display import shape_text
 from inspector.core.errors import InspectorError
-from inspector.formats.errors import UnmappedError
-from inspector.formats.loading import field_names, open_tree
-from inspector.formats.options import TABLE_OPTIONS
+from inspector.loader.errors import UnmappedError
+from inspector.loader.load import field_names, open_tree
+from inspector.loader.options import TABLE_OPTIONS
 from inspector.ui import kit
 from inspector.ui.session.sources import confinement, resolve
 from inspector.ui.session.state import session

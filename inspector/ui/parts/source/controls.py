@@ -6,8 +6,8 @@ from typing import Any
 
 import streamlit as st
 
-from inspector.formats.options import AXES, OPTIONS, ROLES, OptionSpec
 from inspector.formats.registry import format_names
+from inspector.loader.options import AXES, OPTIONS, ROLES, OptionSpec
 from inspector.ui.parts.source.contents import recognised_roles
 from inspector.ui.session.state import change_view, session
 

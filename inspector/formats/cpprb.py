@@ -1,0 +1,56 @@
+"""cpprb's buffers, and the npz of `save_transitions`, whose `data` is a pickled dict of the user's own columns."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from inspector.containers.tree import Tree
+from inspector.core.errors import MappingError
+from inspector.core.indices import Array
+from inspector.formats.layout import Layout, Ring
+from inspector.formats.state import array, entry
+from inspector.loader.options import Options
+
+NAME = "cpprb"
+
+
+def matches(tree: Tree) -> bool:
+    return {"safe", "data", "Nstep", "cache", "next_of"} <= tree.keys() or hasattr(tree.alive, "get_all_transitions")
+
+
+def layout(tree: Tree, options: Options) -> Layout:
+    buffer = None if "safe" in tree else tree.alive
+    if buffer.is_Nstep() if buffer is not None else tree["Nstep"] is True:
+        raise MappingError(
+            "Its rows are n-step transitions, whose rewards are sums, so returns would come out too large. "
+            "To open them as they are, set `format` to generic."
+        )
+    if buffer is not None:
+        size, position = buffer.get_stored_size(), buffer.get_next_index()
+        ring = Ring(size, position, wrapped=size == buffer.get_buffer_size())
+        return Layout(buffer.get_all_transitions(), axes="step", rings=[ring])
+    if not isinstance(tree["data"], Mapping):
+        raise MappingError("Its data is no dict of arrays. Save it again.")
+    steps = dict(tree["data"])
+    if tree["safe"] is False:
+        steps |= _uncompressed(tree)
+    note = (
+        "cpprb does not save where it would write next. If the buffer had wrapped, give that row as `write_position`."
+    )
+    return Layout(steps, axes="step", assumptions=[note] if options.write_position is None else [])
+
+
+def _uncompressed(tree: Tree) -> dict[str, Array]:
+    """A next value is the ring's following row, and stacked frames overlap, except in the rows that the cache holds."""
+    shifted = [] if tree["next_of"] is None else np.ravel(tree["next_of"]).tolist()
+    columns = {f"next_{name}": np.roll(array(tree, "data", str(name))[:], -1, axis=0) for name in shifted}
+    cache = entry(tree, "cache")
+    for row, cached in cache.items() if isinstance(cache, Mapping) else ():
+        for name in cached if isinstance(cached, Mapping) else ():
+            if name not in columns:
+                columns[name] = array(tree, "data", name)[:].copy()
+            rows, value = columns[name], np.asarray(cached[name])
+            if not row.isdecimal() or int(row) >= len(rows) or value.size != rows[0].size:
+                raise MappingError(f"Its cache does not fit {name}. Save it again with safe=True.")
+            rows[int(row)] = value.reshape(rows.shape[1:])
+    return columns

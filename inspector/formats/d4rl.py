@@ -1,0 +1,22 @@
+"""D4RL: flat arrays in HDF5, with `infos` per step and `metadata` that never is."""
+
+from inspector.containers.tree import Tree
+from inspector.core.column import Column
+from inspector.formats.layout import Layout
+from inspector.loader.options import Options
+
+NAME = "d4rl"
+_REQUIRED = ("observations", "actions", "rewards", "terminals")
+_OPTIONAL = ("timeouts", "next_observations", "infos", "metadata")
+
+
+def matches(tree: Tree) -> bool:
+    if tree.kind != "hdf5" or not all(name in tree for name in _REQUIRED):
+        return False
+    # The names are common, and so are other layouts under them. Only a root with D4RL's own entries is claimed.
+    is_own = all(name.partition("/")[0] in _REQUIRED + _OPTIONAL for name in tree)
+    return is_own and tree.location is not None and isinstance(tree["rewards"], Column)
+
+
+def layout(tree: Tree, options: Options) -> Layout:
+    return Layout({name: tree[name] for name in tree if name != "metadata"})

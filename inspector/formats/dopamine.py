@@ -1,0 +1,49 @@
+"""Dopamine's replay checkpoints, in which the Atari replay data is published."""
+
+import numpy as np
+
+from inspector.containers.tree import Tree
+from inspector.core.column import ArrayColumn
+from inspector.core.errors import MappingError
+from inspector.core.indices import Mask
+from inspector.formats.checkpoints import Checkpoint, is_ring
+from inspector.formats.layout import Layout
+from inspector.formats.state import counts
+from inspector.loader.options import Options
+
+NAME = "dopamine"
+USES = ("checkpoint", "stack_size")
+
+
+def matches(tree: Tree) -> bool:
+    return is_ring(tree, "invalid_range")
+
+
+def layout(tree: Tree, options: Options) -> Layout:
+    saved = Checkpoint(tree, options.checkpoint)
+    timed_out = _episode_ends(saved) & ~saved.terminal
+    # The TensorFlow agents set `terminal` at time limits too. Only a recorded time limit shows that this one did not.
+    fields = {"done": "terminal", "terminated": None}
+    if timed_out.any():
+        saved.steps["timed_out"] = ArrayColumn(timed_out)
+        fields = {"terminated": "terminal", "truncated": "timed_out"}
+    padding = saved.mask_padding(
+        saved.terminal | timed_out, options.stack_size or saved.stack_size or _stack_size(saved)
+    )
+    return Layout(saved.steps, {**fields, **padding}, axes="step", rings=[saved.ring], assumptions=saved.notes)
+
+
+def _stack_size(saved: Checkpoint) -> int:
+    """`invalid_range` is the update horizon's rows before the cursor, and a stack's rows from it on."""
+    invalid = counts(saved.state, "invalid_range")
+    size = len(invalid) - (saved.add_count - invalid[0]) % saved.capacity
+    if size < 1:
+        raise MappingError("Its invalid_range does not tell how many frames are stacked. Set `stack_size`.")
+    return size
+
+
+def _episode_ends(saved: Checkpoint) -> Mask:
+    rows = saved.state.get("episode_end_indices", [])
+    if not isinstance(rows, list) or not all(isinstance(row, int | np.integer) for row in rows):
+        raise MappingError("Its episode_end_indices are no set of row numbers. Save the checkpoint again.")
+    return np.isin(np.arange(saved.capacity), rows)

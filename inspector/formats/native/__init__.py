@@ -1,0 +1,1 @@
+"""Our own exports, which reopen with no options."""

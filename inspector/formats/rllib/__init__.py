@@ -1,0 +1,93 @@
+"""RLlib's offline data: JSON batches, and Parquet with a step or a piece of an episode in each row."""
+
+from typing import Any
+
+import numpy as np
+
+from inspector.containers.folders import Folder
+from inspector.containers.tree import Tree
+from inspector.core.column import ArrayColumn, Column
+from inspector.core.errors import InspectorError, MappingError
+from inspector.core.progress import track
+from inspector.formats.layout import Layout
+from inspector.formats.rllib.batches import NEEDED, batch_steps, holds_batches
+from inspector.formats.rllib.episodes import episode_steps, holds_episodes
+from inspector.formats.shards import Steps, count_rows, files_ending, join_shards
+from inspector.loader.options import Options
+
+NAME = "rllib"
+USES = ("key",)  # the policy
+
+_SUFFIXES = (".json", ".jsonl", ".json.gz", ".parquet")
+_AGENT_COLUMNS = ("agent_index", "agent_id")
+
+
+def matches(tree: Tree) -> bool:
+    if not isinstance(tree, Folder):
+        return _is_rllib(tree)
+    try:
+        return any(_is_rllib(tree.node(path)) for path in _first_file(tree))
+    except InspectorError:
+        return False
+
+
+def layout(tree: Tree, options: Options) -> Layout:
+    """A folder is read as one table, because episodes cross its files."""
+    notes: list[str] = []
+    tables: dict[str, Any] = {tree.location.name if tree.location else "The file": tree}
+    if isinstance(tree, Folder):
+        files = [(path, file) for path, file in files_ending(tree, _SUFFIXES) if file.size]
+        tables = {file.name: tree.node(path) for path, file in track(files, "Indexing files")}
+        notes += [note for table in tables.values() for note in getattr(table, "attrs", {}).get("assumptions", ())]
+        if others := [name for name, table in tables.items() if not _is_rllib(table)]:
+            notes.append(f"Files that hold no RLlib steps were left out: {len(others):,}, such as {others[0]}.")
+    shards = {name: _steps(table, options.key, name) for name, table in tables.items() if _is_rllib(table)}
+    if options.key is not None and not any(map(count_rows, shards.values())):
+        raise MappingError(f"`key` is {options.key!r}, but no policy of that name has steps here. Leave `key` out.")
+    steps = join_shards(shards, NEEDED, notes)
+    names = {"observation": "obs", "action": "actions", "next_observation": "new_obs", "episode": "eps_id"}
+    fields: dict[str, str | None] = {role: name for role, name in names.items() if name in steps}
+    if "terminateds" in steps:
+        fields |= {"terminated": "terminateds", "truncated": "truncateds" if "truncateds" in steps else None}
+    if (episodes := _agent_episodes(steps)) is not None:
+        steps["agent_episode"], fields["episode"] = episodes, "agent_episode"
+        notes.append("Several agents act in an episode, so each agent's steps are an episode of their own.")
+    return Layout(steps, fields, axes="step", ignore=_unused(steps), assumptions=notes)
+
+
+def _first_file(folder: Folder) -> list[str]:
+    """Ray writes into one folder, or into a folder for each run below it."""
+    for name in list(folder)[:1]:
+        if not folder.is_file(name) and name.startswith("run-"):
+            return [f"{name}/{path}" for path in _first_file(folder.folder(name))]
+    named = [name for name in folder if name.lower().endswith(_SUFFIXES) and folder.is_file(name)]
+    return [name for name in named if name.startswith("output-")][:1] or named[:1]
+
+
+def _is_rllib(tree: Any) -> bool:
+    return isinstance(tree, Tree) and tree.kind in ("table", "json") and (holds_batches(tree) or holds_episodes(tree))
+
+
+def _steps(table: Tree, policy: str | None, name: str) -> Steps:
+    if policy is not None and "policy_batches" not in table:
+        return {}
+    return batch_steps(table, policy, name) if holds_batches(table) else episode_steps(table, name)
+
+
+def _agent_episodes(steps: Steps) -> Column | None:
+    """A number for each pair of episode and agent, if any episode has several agents."""
+    ids, agents = steps.get("eps_id"), next((steps[name] for name in _AGENT_COLUMNS if name in steps), None)
+    if not (isinstance(ids, Column) and isinstance(agents, Column) and ids.shape == agents.shape == (len(ids),)):
+        return None
+    names, agent = np.unique(agents[:], return_inverse=True)
+    if len(names) == 1:
+        return None
+    distinct, episode = np.unique(ids[:], return_inverse=True)
+    pairs = episode * len(names) + agent
+    return ArrayColumn(pairs) if len(np.unique(pairs)) > len(distinct) else None
+
+
+def _unused(steps: Steps) -> list[str]:
+    """With one agent, these columns are null throughout."""
+    columns = {name: steps.get(name) for name in ("agent_id", "module_id")}
+    return [name for name, c in columns.items() if isinstance(c, Column) and c.is_numeric and np.isnan(c[:]).all()]

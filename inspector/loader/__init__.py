@@ -1,0 +1,1 @@
+"""`load`: find the steps, infer a Layout where no format states one, verify it, and build the Dataset."""
