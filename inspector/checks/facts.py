@@ -121,7 +121,9 @@ class Facts:
 
     def _observation_hashes(self, columns: Nested[Column]) -> Hashes:
         others = (self.ds.observations, self.ds.stored.next_observations, self.ds.final_observations)
-        alike = zip_leaves(_comparable, [columns, *(other for other in others if other is not None)])
+        alike = zip_leaves(
+            lambda _, parts: comparable(parts), [columns, *(other for other in others if other is not None)]
+        )
         return row_hashes(alike, self._leaf_hashes)
 
     def _leaf_hashes(self, column: Column) -> Hashes:
@@ -169,7 +171,7 @@ def binomial_tail(k: int, n: int, p: float) -> float:
     return float(np.exp(log_ways + counts * math.log(p) + (n - counts) * math.log1p(-p))[k - 1 :].sum())
 
 
-def _comparable(_: str, columns: list[Column]) -> Column:
+def comparable(columns: list[Column]) -> Column:
     """The first column, rounded as the coarsest is: float32 observations often sit beside float64 next ones."""
     dtypes = [column.dtype for column in columns]
     if all(dtype.kind == "f" for dtype in dtypes):

@@ -127,3 +127,15 @@ def finding(ds, name):
 
 def flagged_rows(ds, found):
     return (ds.offsets[found.places[:, 0]] + found.places[:, 1]).tolist()
+
+
+class CountedColumn(ArrayColumn):
+    rows_read = 0
+
+    def read(self, start, stop):
+        self.rows_read += stop - start
+        return super().read(start, stop)
+
+    def take(self, rows):
+        self.rows_read += len(rows)
+        return super().take(rows)
