@@ -58,15 +58,15 @@ def padding(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
 def windows(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
     for context in (20, 1024):
         plain, targets = floor.Windows(steps, context), _WINDOW_TARGETS[context, kind]
-        peers = [Peer("d3rlpy", "d3rlpy", partial(_d3rlpy_windows, steps, context), targets[0])]
+        peers = [Peer("d3rlpy", "d3rlpy", partial(d3rlpy_windows, steps, context), targets[0])]
         if targets[1]:
-            peers.append(Peer("TorchRL `SliceSampler`", "torchrl", partial(_slices, steps, context), targets[1]))
+            peers.append(Peer("TorchRL `SliceSampler`", "torchrl", partial(slices, steps, context), targets[1]))
         yield Race(
             f"{BATCH} windows of {context:,}",
-            Entrant(partial(inspector.windows(steps.dataset(), context).sample, BATCH), _window_arrays),
+            Entrant(partial(inspector.windows(steps.dataset(), context).sample, BATCH), window_arrays),
             Entrant(partial(plain.sample, BATCH, np.random.default_rng(0))),
             peers,
-            partial(_expected_windows, steps, plain),
+            partial(expected_windows, steps, plain),
         )
 
 
@@ -85,11 +85,11 @@ def _sums(values: Any) -> Arrays:
     return {"sums": np.asarray(values)}
 
 
-def _window_arrays(batch: Any) -> Arrays:
+def window_arrays(batch: Any) -> Arrays:
     return {"mask" if name == "masks" else name: batch[name] for name in _WINDOW_FIELDS}
 
 
-def _expected_windows(steps: Steps, plain: floor.Windows, batch: Arrays) -> Arrays:
+def expected_windows(steps: Steps, plain: floor.Windows, batch: Arrays) -> Arrays:
     if "mask" in batch:
         return plain.ending_at(steps.rows_of(batch["observations"][:, -1]))
     rows = steps.rows_of(batch["observations"])  # slices end to end, with no padding
@@ -120,7 +120,7 @@ def _pad_sequence(steps: Steps) -> Entrant:
     return Entrant(pad, lambda batch: {name: tensor.numpy() for name, tensor in batch.items()})
 
 
-def _slices(steps: Steps, context: int) -> Entrant:
+def slices(steps: Steps, context: int) -> Entrant:
     import torch
     from tensordict import TensorDict
     from torchrl.data import ReplayBuffer, SliceSampler, TensorStorage
@@ -133,9 +133,9 @@ def _slices(steps: Steps, context: int) -> Entrant:
     return Entrant(partial(buffer.sample, BATCH * context), lambda got: {name: got[name].numpy() for name in fields})
 
 
-def _d3rlpy_windows(steps: Steps, context: int) -> Entrant:
+def d3rlpy_windows(steps: Steps, context: int) -> Entrant:
     sample = partial(_d3rlpy_buffer(steps).sample_trajectory_batch, BATCH, context)
-    return Entrant(sample, lambda batch: _window_arrays(vars(batch)))
+    return Entrant(sample, lambda batch: window_arrays(vars(batch)))
 
 
 def _d3rlpy_transitions(steps: Steps) -> Entrant:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import batches, exporting, files, memory, opening, racing
+from benchmarks import batches, exporting, files, memory, opening, racing, sequences
 from benchmarks.data import MEAN_LENGTHS, generate
 
 RACES = {
@@ -18,6 +18,7 @@ RACES = {
     "padding": batches.padding,
     "windows": batches.windows,
     "transitions": batches.transitions,
+    "sequences": sequences.races,
     "exports": exporting.exports,
     "processes": opening.processes,
 }

@@ -24,7 +24,7 @@ _HOMES = {
     "show": "ui.launch",
     "summarize": "analysis.summary",
     "table": "exports.tabulating",
-    "transformer_input": "batches.windows.history",
+    "transformer_input": "batches.history",
     "transitions": "batches.transitions",
     "windows": "batches.windows",
 }
@@ -57,10 +57,10 @@ if TYPE_CHECKING:
     from inspector.analysis.returns import returns
     from inspector.analysis.selection import filter_episodes
     from inspector.analysis.summary import summarize
+    from inspector.batches.history import transformer_input
     from inspector.batches.padding import pad
     from inspector.batches.transitions import transitions
     from inspector.batches.windows import windows
-    from inspector.batches.windows.history import transformer_input
     from inspector.buffer import Buffer
     from inspector.checks.repairing import repair
     from inspector.checks.run import check

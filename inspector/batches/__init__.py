@@ -1,1 +1,4 @@
-"""The tensors that a model is fed: padded episodes, windows and transitions."""
+"""What a model is fed: padded episodes, windows and transitions, and the check of the user's own batch.
+
+A kind of batch (`kinds.py`) works out which step each cell holds (`cells.py`), and the sampler reads those steps.
+"""

@@ -1,120 +1,72 @@
 """Transitions over one or several steps, none of which crosses an episode's end."""
 
 import math
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from inspector.analysis.returns import require_discount
-from inspector.batches.batching import options as checks
-from inspector.batches.batching.batch import Batch
-from inspector.batches.batching.options import Frozen
-from inspector.batches.batching.rows import LazyRows
-from inspector.batches.batching.values import batch_dtype
+from inspector.batches.batch import Batch
+from inspector.batches.cells import Cells
+from inspector.batches.dtypes import batch_dtype, narrowed
+from inspector.batches.options import require_count, resolve
+from inspector.batches.presets import TRANSITION_PRESETS, TransitionOptions
+from inspector.batches.rows import LazyRows
+from inspector.batches.sampler import chosen_extras
 from inspector.core.column import Column, blank
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import count
 from inspector.core.episode import End
-from inspector.core.errors import InspectorWarning, OptionError
+from inspector.core.errors import OptionError
 from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import Nested, leaves, map_leaves
 
-_STEP = ("observation", "action", "reward", "next_observation", "terminated", "truncated")
-_DEFAULT = ("episode", "step", *_STEP, "discount")
-_EXTRAS = ("policy_state", "policy_next_state")
-ROLES = (*_DEFAULT, "next_action", "interval", "last", *_EXTRAS)
-_AS_THEY_ARE = ("episode", "step", *_EXTRAS)  # whatever the batch's dtype
+_POLICY_STATES = ("policy_state", "policy_next_state")
 _SCALARS = ("reward", "terminated", "truncated", "discount", "interval", "last")
+_OF_LAST_STEP = ("next_observation", "next_action", "policy_next_state", "terminated", "truncated", "last")
 _SMALL_FIELDS_BYTES = 32
 _SUM_CELLS = 2**18  # rewards gathered at a time, so that a large `n_steps` takes bounded memory
-
-
-@dataclass(frozen=True, kw_only=True)
-class TransitionOptions:
-    final_observation: bool = True  # whether a final observation may be a next one
-    dtype: Any = None  # None for the stored ones
-    action_axis: bool = False  # a scalar action gets an axis of 1
-    scalar_axis: bool = False  # so do the reward and the flags
-    features: Callable[[Any], Any] | None = None  # applied to each observation and next observation
-    names: Mapping[str, str | None] = field(default_factory=lambda: Frozen(**{role: role for role in _DEFAULT}))
-
-    def __post_init__(self) -> None:
-        checks.require_flags(self, "final_observation", "action_axis", "scalar_axis")
-        checks.require_names(self.names, ROLES)
-        if self.dtype is not None:
-            checks.require_dtype("dtype", self.dtype, "f")
-        if self.features is not None and not callable(self.features):
-            raise OptionError(f"`features` must be a function of one observation, not {self.features!r}.")
-
-
-TRANSITION_PRESETS: Mapping[str, TransitionOptions] = MappingProxyType(
-    {
-        "default": TransitionOptions(),
-        "d3rlpy": TransitionOptions(
-            final_observation=False,
-            dtype="float32",
-            action_axis=True,
-            scalar_axis=True,
-            names=Frozen(
-                observation="observations",
-                action="actions",
-                reward="rewards",
-                next_observation="next_observations",
-                next_action="next_actions",
-                terminated="terminals",
-                interval="intervals",
-            ),
-        ),
-        "mushroom": TransitionOptions(
-            action_axis=True,
-            names=Frozen(
-                observation="state",
-                action="action",
-                reward="reward",
-                next_observation="next_state",
-                terminated="absorbing",
-                last="last",
-                **{name: name for name in _EXTRAS},
-            ),
-        ),
-    }
-)
 
 
 def transitions(
     ds: Dataset, n_steps: int = 1, gamma: float = 0.99, preset: str = "default", **options: Any
 ) -> "Transitions":
-    """Transitions of up to `n_steps` steps, gathered on demand. The keywords are the fields of TransitionOptions."""
+    """Give the transitions of up to `n_steps` steps, which are gathered on demand.
+
+    Args:
+        ds: The dataset.
+        n_steps: The steps that a transition spans, unless its episode ends sooner.
+        gamma: The discount of the summed rewards.
+        preset: The library whose keys and shapes to follow: "default", "d3rlpy" or "mushroom".
+        **options: Each overrides one setting of the preset, as `extras=["log_prob"]` does.
+
+    Returns:
+        The transitions. Indexing or sampling them gives a dict of arrays of shape (B, ...).
+
+    Example:
+        batch = inspector.transitions(ds, n_steps=3).sample(256, seed=0)
+    """
     rows = transition_rows(ds, n_steps, gamma, preset, **options)
-    if rows.n_left_out and rows.options.names.get("last"):  # such rows would pass for whole episodes
-        warnings.warn(
-            f"The last step of {count(rows.n_left_out, 'episode')} is left out, because it did not terminate and its "
-            "next observation is not stored. The step before it is marked as last.",
-            InspectorWarning,
-            stacklevel=2,
-        )
+    rows.warn()
     return rows
 
 
 def transition_rows(
     ds: Dataset, n_steps: int = 1, gamma: float = 0.99, preset: str = "default", **options: Any
 ) -> "Transitions":
-    """`transitions`, for a caller that reports `n_left_out` itself."""
+    """Do what `transitions` does, for a caller that reports the `notes` itself."""
     require_dataset(ds)
-    checks.require_count("n_steps", n_steps)
+    require_count("n_steps", n_steps)
     require_discount(gamma)
-    return Transitions(ds, int(n_steps), float(gamma), checks.resolve(TRANSITION_PRESETS, preset, options))
+    return Transitions(ds, int(n_steps), float(gamma), resolve(TRANSITION_PRESETS, preset, options))
 
 
 class Transitions(LazyRows):
     """One per step, but for a last step that neither terminates nor has a next observation."""
 
     noun = "transition"
+    options: TransitionOptions
 
     def __init__(self, ds: Dataset, n_steps: int, gamma: float, options: TransitionOptions) -> None:
         self.terminated, self.truncated = ds.ended(End.TERMINATED), ds.ended(End.TRUNCATED)
@@ -122,30 +74,51 @@ class Transitions(LazyRows):
         self.options, self.n_steps = options, min(n_steps, int(ds.lengths.max(initial=1)))
         self.discounts = gamma ** np.arange(self.n_steps + 1)
         self.following = next_observations(ds)
-        absent = {name for name in _EXTRAS if name not in ds.extras} | ({"reward"} if ds.rewards is None else set())
-        self._names = {role: key for role, key in options.names.items() if key and role not in absent}
-        columns = [column for value in (ds.observations, ds.actions) for _, column in leaves(value)]
-        step_bytes = sum(math.prod(c.row_shape) * batch_dtype(c.dtype, options.dtype).itemsize for c in columns)
+        self.extras = {name: ds.extras[name] for name in _POLICY_STATES if name in ds.extras}
+        absent = set(_POLICY_STATES) - self.extras.keys() | ({"reward"} if ds.rewards is None else set())
+        absent |= {"action", "next_action"} if ds.actions is None else set()
+        chosen = chosen_extras(ds, options)
+        named = {**options.names, **{name: options.names.get(name, name) for name in chosen}}
+        self.keys = {role: key for role, key in named.items() if key and role not in absent}
+        self.extras |= chosen
+        self._dtypes = {role: options.dtype_of(role) for role in self.keys}
+        stored: list[Any] = [ds.observations, {} if ds.actions is None else ds.actions, chosen]
+        columns = [column for value in stored for _, column in leaves(value)]
+        step_bytes = sum(
+            math.prod(c.row_shape) * batch_dtype(c.dtype, options.dtype_of("observation")).itemsize for c in columns
+        )
         self.row_bytes = 2 * step_bytes + _SMALL_FIELDS_BYTES
+        if self.n_left_out and "last" in self.keys:  # such rows would pass for whole episodes
+            self.notes = [
+                f"The last step of {count(self.n_left_out, 'episode')} is left out, because it did not terminate and "
+                "its next observation is not stored. The step before it is marked as last."
+            ]
 
     @property
     def n_left_out(self) -> int:
         """Steps that start no transition, for want of a next observation."""
         return self.ds.n_steps - len(self)
 
-    def _gather(self, episodes: Indices, steps: Indices) -> Batch:
-        picked = _Picked(self, episodes, steps)
-        batch = Batch()
-        for role, key in self._names.items():
-            batch[key] = self._finish(role, picked.extra(role) if role in _EXTRAS else getattr(picked, role))
+    def _gather(self, numbers: Indices) -> Batch:
+        picked, batch = _Picked(self, *self._locate(numbers)), Batch()
+        episodes, steps, real = picked.episode[:, None], picked.step[:, None], np.ones((len(numbers), 1), bool)
+        first = Cells(episodes=episodes, steps=steps, real=real)
+        last = (
+            first
+            if self.n_steps == 1
+            else Cells(episodes=episodes, steps=steps + picked.interval[:, None] - 1, real=real)
+        )
+        for role, key in self.keys.items():
+            value = self._finish(role, picked.extra(role) if role in self.extras else getattr(picked, role))
+            batch.put(key, value, role, last if role in _OF_LAST_STEP else first)
         return batch
 
     def _finish(self, role: str, array: Nested[Array]) -> Nested[Array]:
         if isinstance(array, dict):
             return {key: self._finish(role, child) for key, child in array.items()}
         options = self.options
-        if role not in _AS_THEY_ARE:
-            array = array.astype(batch_dtype(array.dtype, options.dtype), copy=False)
+        if (wanted := self._dtypes[role]) is not None:
+            array = narrowed(array, batch_dtype(array.dtype, wanted), role)
         gets_axis = (
             options.action_axis if role in ("action", "next_action") else options.scalar_axis and role in _SCALARS
         )
@@ -157,6 +130,7 @@ class _Picked:
 
     def __init__(self, owner: Transitions, episodes: Indices, steps: Indices) -> None:
         self.owner, self.ds, self.episode, self.step = owner, owner.ds, episodes, steps
+        self._actions: Any = self.ds.actions
         self.rows = self.ds.offsets[episodes] + steps
         self.interval = np.minimum(owner.counts[episodes] - steps, owner.n_steps)
         self.after = self.rows + self.interval
@@ -168,7 +142,7 @@ class _Picked:
 
     @property
     def action(self) -> Nested[Array]:
-        return _take(self.ds.actions, self.rows)
+        return _take(self._actions, self.rows)
 
     @property
     def next_observation(self) -> Nested[Array]:
@@ -178,7 +152,7 @@ class _Picked:
 
     @property
     def next_action(self) -> Nested[Array]:
-        return map_leaves(self._next_row, self.ds.actions)
+        return map_leaves(self._next_row, self._actions)
 
     @property
     def reward(self) -> Array:
@@ -214,7 +188,7 @@ class _Picked:
         return (self.step + self.interval == self.owner.counts[self.episode]) & ~goes_on
 
     def extra(self, name: str) -> Nested[Array]:
-        return _take(self.ds.extras[name], self.after - 1 if name == "policy_next_state" else self.rows)
+        return _take(self.owner.extras[name], self.after - 1 if name == "policy_next_state" else self.rows)
 
     def _next_row(self, column: Column) -> Array:
         out = column.take(self.after - self.ends)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.batches.batching.options import require_count
+from inspector.batches.options import require_count
 from inspector.buffer.storage import BACKENDS
 from inspector.containers.opening import open_source
 from inspector.core.dataset import Collector, Dataset

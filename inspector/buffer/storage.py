@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.batches.batching.batch import torch_device
+from inspector.batches.batch import torch_device
 from inspector.core.errors import MappingError, OptionError
 from inspector.core.inputs import as_array
 

@@ -76,6 +76,10 @@ def _tabulating(name: str, option: catalog.Option) -> click.Option:
         return _Shared(section, [flag], **one_of(option.choices, option.help))
     if option.type is dict:
         return _Shared(section, [flag], callback=values.mapping, metavar="JSON", help=option.help)
+    if option.type is list:
+        return _Shared(section, [flag], multiple=True, callback=values.several, metavar="NAME", help=option.help)
+    if option.nargs == 2 and option.type is int:
+        return _Shared(section, [flag], nargs=2, type=int, metavar="LOW HIGH", help=option.help)
     if option.nargs == 2:
         return _Shared(section, [flag], nargs=2, callback=values.open_bounds, metavar="LOW HIGH", help=option.help)
     metavar = {int: "N", float: "X"}.get(option.type, "NAME")

@@ -25,6 +25,11 @@ def choices(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
     return [choice for choice in given if choice != "none"] if given else None
 
 
+def several(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str] | None:
+    """Names, repeated or with commas."""
+    return [name for text in given for name in split_names(text)] or None
+
+
 def bounds(_: click.Context, __: click.Parameter, given: Sequence[str] | None) -> tuple[Any, ...] | None:
     """LOW HIGH, each a number or a list of them."""
     try:
@@ -42,7 +47,7 @@ def open_bounds(_: click.Context, __: click.Parameter, given: Sequence[str] | No
 
 
 def mapping(_: click.Context, __: click.Parameter, given: str | None) -> Any:
-    """JSON, or a bare word, which stands for a scaler with no parameters."""
+    """JSON, or a bare word such as the name of a scaler."""
     if given is None or given.isidentifier():
         return given
     try:

@@ -4,11 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from inspector.batches.kinds import KINDS
+from inspector.batches.presets import LAYOUTS, SIDES
 from inspector.core.errors import OptionError, require_choice
 
 
 class Option(NamedTuple):
-    type: type  # a dict is given as JSON on the command line
+    type: type  # on the command line, a dict is JSON or a bare word, and a list is a repeated flag
     help: str
     choices: tuple[str, ...] = ()
     nargs: int = 1
@@ -31,14 +33,18 @@ OPTIONS = {
     "gamma": Option(float, "The discount."),
     "n_steps": Option(int, "Steps that each transition spans."),
     "preset": Option(
-        str,
-        "The system to follow. padded: default, torch, trax, trax-ppo. windows: d3rlpy, d3rlpy-inference, "
-        "decision-transformer. transitions: default, d3rlpy, mushroom.",
+        str, "The library to follow. " + " ".join(f"{name}: {', '.join(kind.presets)}." for name, kind in KINDS.items())
     ),
-    "side": Option(str, "Where the padding goes.", ("left", "right")),
+    "extras": Option(list, "Carry this extra into the batch. May be repeated."),
+    "names": Option(dict, "Renames the batch's keys by role. null leaves one out."),
+    "layout": Option(str, "Where the time axis goes.", LAYOUTS),
+    "final_observation": Option(bool, "Whether the batch holds the observation after an episode's last action."),
+    "side": Option(str, "Where the padding goes. With both, it stays where it falls.", SIDES),
     "value": Option(float, "The pad value."),
     "length": Option(int, "Pad or cut every episode to this many steps."),
     "boundary": Option(int, "Pad to a multiple of this."),
+    "pack": Option(str, "Put several episodes in a row, and cut or split those past the length.", ("cut", "split")),
+    "step_range": Option(int, "Only the steps from LOW to below HIGH, wrapping at the data's end.", nargs=2),
     "reward_range": Option(float, "Rewards outside LOW HIGH become 0. Either may be none.", nargs=2),
     "vocab_size": Option(int, "Write observations and actions as tokens of this vocabulary."),
     "observation_space": Option(dict, "How an observation becomes tokens."),
@@ -48,6 +54,16 @@ OPTIONS = {
     "mask_true": Option(str, "Where the mask is true.", ("real", "padding")),
     "dtype": Option(str, "The float dtype of a batch."),
     "context": Option(int, "Steps in each window."),
+    "anchor": Option(dict, "The window's step that names it: first, last or its position."),
+    "offsets": Option(dict, "For each field, its steps from the anchor."),
+    "edge": Option(dict, "What lies outside the episode: value, repeat, cross or slide, or one per field."),
+    "stride": Option(dict, "Steps between anchors, or context."),
+    "skip_first": Option(int, "Steps at an episode's start that are no anchors."),
+    "skip_last": Option(int, "The same at its end."),
+    "pad_before": Option(int, "The most padded cells before a window's steps."),
+    "pad_after": Option(int, "The most after them."),
+    "keep_tail": Option(bool, "Whether one more window holds an episode's last steps, if no other does."),
+    "scale_padding": Option(bool, "Whether the padding is scaled with the data."),
     "observation_scaler": Option(dict, "A scaler's name, or its name and parameters."),
     "action_scaler": Option(dict, "The same for actions."),
     "reward_scaler": Option(dict, "The same for rewards and returns-to-go."),
@@ -73,13 +89,7 @@ OPTIONS = {
 TABLES = {
     "steps": TableInfo("One row per step. It holds everything, and reopens as the same dataset."),
     "episodes": TableInfo("One row per episode: its length, return and end.", ("gamma",)),
-    "transitions": TableInfo(
-        "One row per step, with the observation and the summed reward n steps later.", ("n_steps", "gamma", "preset")
-    ),
-    "padded": TableInfo(
-        "One row per episode, padded to one length, with a mask.", ("preset", "side", "value", "length", "boundary")
-    ),
-    "windows": TableInfo("One row per transformer context window, with a mask.", ("context", "preset")),
+    **{name: TableInfo(kind.about, kind.usual_options) for name, kind in KINDS.items()},
     "reagent-pre-timeline": TableInfo(
         "One row per step, as the sparse features that ReAgent's timeline operator reads.",
         ("discrete", "missing_rewards"),

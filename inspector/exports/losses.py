@@ -1,10 +1,11 @@
 """Sentences for what a dataset has and a target does not hold. Each list is empty if nothing is lost."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from inspector.batches.batch import Batch
 from inspector.core.dataset import Dataset
 from inspector.core.display import count, listed
 from inspector.core.nested import leaves
@@ -35,18 +36,13 @@ def lost_evidence(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
     ]
 
 
-def narrowed_dtypes(ds: Dataset, batch: Mapping[str, Any]) -> list[str]:
-    """Fields whose dtype in a batch cannot hold every value of the stored one."""
-    sources: dict[str, Any] = {
-        "observation": ds.observations,
-        "state": ds.observations,
-        "action": ds.actions,
-        "reward": ds.rewards,
-    }
+def narrowed_dtypes(ds: Dataset, batch: Batch) -> list[str]:
+    """Name the fields whose dtype in a batch cannot hold every value of the stored one."""
+    sources: dict[str, Any] = {"observation": ds.observations, "action": ds.actions, "reward": ds.rewards}
     changes: dict[str, None] = {}
-    for key, value in batch.items():
-        if (source := sources.get(key.removesuffix("s"))) is not None:
-            pairs: Any = zip(leaves(source), leaves(value, key), strict=False)
+    for role, source in sources.items():
+        if held := {key: batch[key] for key, own in batch.roles.items() if own.removesuffix("s") == role}:
+            pairs: Any = zip(leaves(source), leaves(held), strict=False)
             for (_, column), (name, array) in pairs:
                 if column.dtype.kind == "f" and not np.can_cast(column.dtype, array.dtype):
                     changes[f"{name} from {column.dtype} to {array.dtype}"] = None

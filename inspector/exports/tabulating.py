@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from inspector.batches.kinds import KINDS
 from inspector.containers.limits import size_text
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import shape_text
@@ -23,9 +24,6 @@ _PREVIEW_VALUES = 6
 _BUILDERS = {
     "steps": ("steps", "steps_table"),
     "episodes": ("episodes", "episodes_table"),
-    "transitions": ("batches", "transitions_table"),
-    "padded": ("batches", "padded_table"),
-    "windows": ("batches", "windows_table"),
     "reagent-pre-timeline": ("reagent", "pre_timeline_table"),
     "reagent-timeline": ("reagent", "timeline_table"),
 }
@@ -46,9 +44,10 @@ def table(ds: Dataset, table: str = "steps", **options: Any) -> "pd.DataFrame":
 def build_table(ds: Dataset, name: str, options: Mapping[str, Any]) -> Table:
     require_dataset(ds)
     require_choice("table", name, TABLES)
+    if name in KINDS:  # it takes every option of the function that makes its batches, which checks them
+        return import_module("inspector.exports.tables.batches").batch_table(ds, name, **options)
+    require_known(options, TABLES[name].options, f"The {name} table")
     module, function = _BUILDERS[name]
-    if module != "batches":  # those take every option of the function that makes their batches, which checks them
-        require_known(options, TABLES[name].options, f"The {name} table")
     return getattr(import_module(f"inspector.exports.tables.{module}"), function)(ds, **options)
 
 

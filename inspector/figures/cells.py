@@ -1,4 +1,4 @@
-"""Heatmaps stacked on one axis of positions. Padding is hatched, so that it never looks like a real zero."""
+"""Heatmaps stacked on one axis of positions. Padding is hatched or dotted, so that it never looks real."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from inspector.core.indices import Array, Mask
 from inspector.figures import style
 
-PADDING = "padding"
+PADDING, REPEATED = "padding", "repeated step"
 NOTICE = "#D98032"  # worth a look, but no error
 OUTLINE = "#009E73"  # in neither colour scale
 _CLEAR = "rgba(0,0,0,0)"
@@ -18,10 +18,16 @@ HATCH = {
     "line": {"width": 0},
     "pattern": {"shape": "/", "fgcolor": "rgba(140,140,140,0.6)", "size": 7, "solidity": 0.14},
 }
+DOTS = {
+    "color": "rgba(217,128,50,0.1)",
+    "line": {"width": 0},
+    "pattern": {"shape": ".", "fgcolor": "rgba(217,128,50,0.6)", "size": 7, "solidity": 0.09},
+}
 # Behind numbers, which have to stay legible on every colour of the scale.
 _PALE_SEQUENTIAL = [[0, "#F2F0F4"], [1, "#9C9CEA"]]
 _PALE_DIVERGING = [[0, "#E9AE72"], [0.5, "#F2F0F4"], [1, "#9C9CEA"]]
 _GRID_COLUMNS = 100  # past this, lines between cells would hide them
+_LEAST_PIXELS = 135  # below this the axis title runs into the ticks
 _TITLE_PIXELS, _GAP_PIXELS, _FRAME_PIXELS, _NOTE_PIXELS = 26, 6, 80, 72
 
 
@@ -42,13 +48,15 @@ class Panel(NamedTuple):
     is_mask: bool = False
     marks: Sequence[Mark] = ()
     notes: Sequence[str] = ()  # one per row, written after its last cell
+    repeats: bool = False  # its padding repeats the nearest step
+    start: int = 0  # the position of its first cell, in a figure whose columns are not paged through
 
 
 def cells_figure(
     panels: Sequence[Panel], x_title: str, columns: slice = slice(None), row_pixels: int = 22, numbers_up_to: int = 22
 ) -> go.Figure:
     """These columns of the panels. A cell shows its number if there are no more columns than `numbers_up_to`."""
-    first, stop, _ = columns.indices(max(panel.values.shape[1] for panel in panels))
+    first, stop, _ = columns.indices(max(panel.start + panel.values.shape[1] for panel in panels))
     gaps = [(_TITLE_PIXELS if panel.title else _GAP_PIXELS) / row_pixels for panel in panels]
     total = sum(gaps) + sum(len(panel.values) for panel in panels)
     traces, annotations, top = [], [], 0.0
@@ -56,7 +64,7 @@ def cells_figure(
     for panel, gap in zip(panels, gaps, strict=True):
         top += gap
         ys = (top + 0.5 + np.arange(len(panel.values))).round(3)
-        place = {"x0": first, "dx": 1, "y": np.append(ys - 0.5, ys[-1] + 0.5)}
+        place = {"x0": first + panel.start, "dx": 1, "y": np.append(ys - 0.5, ys[-1] + 0.5)}
         bar = {"y": 1 - (top + len(ys) / 2) / total, "len": len(ys) / total, "thickness": 8, "ypad": 4, "nticks": 4}
         traces += _heatmaps(panel, slice(first, stop), place, bar, stop - first <= numbers_up_to)
         traces += _outlines(panel, slice(first, stop), ys)
@@ -84,14 +92,16 @@ def cells_figure(
     }
     if any(any(panel.notes) for panel in panels):
         layout["margin"] = style.MARGIN | {"r": _NOTE_PIXELS}
-    return style.figure(x_title, "", round(total * row_pixels) + _FRAME_PIXELS, traces, **layout)
+    return style.figure(x_title, "", max(round(total * row_pixels) + _FRAME_PIXELS, _LEAST_PIXELS), traces, **layout)
 
 
 def short_number(value: float) -> str:
-    """At most five characters or so, to fit a cell."""
+    """Write at least two significant digits, in about six characters, to fit a cell."""
     size = abs(value)
-    if not np.isfinite(value) or size >= 1e5 or 0 < size < 0.01:
-        return np.format_float_scientific(value, 0, trim="-", exp_digits=1).replace("+", "").replace(".", "")
+    if not np.isfinite(value) or size >= 1e5 or 0 < size < 0.001:
+        return np.format_float_scientific(value, 1, trim="-", exp_digits=1).replace("+", "").replace(".e", "e")
+    if 0 < size < 0.01:
+        return f"{value:.4f}".replace("0.", ".")
     if value == round(value) or size >= 100:
         return f"{value + 0.0:.0f}"
     return f"{value:.1f}" if size >= 10 else f"{value:.2f}" if size >= 0.1 else f"{value:.3f}".replace("0.", ".")
@@ -105,14 +115,14 @@ def _heatmaps(
     numbers = values.astype(np.result_type(values.dtype, np.float32))
     finite, gap = np.isfinite(numbers), int(values.shape[1] <= _GRID_COLUMNS)
     colors = _colors(panel, numbered) | {"showscale": bool(panel.title) and not panel.is_mask, "colorbar": bar}
-    traces = []
-    for name, cells, look in ((panel.name, real, colors), (PADDING, ~real, _scale([[0, _CLEAR], [1, _CLEAR]], 0, 1))):
+    traces, filler = [], REPEATED if panel.repeats else PADDING
+    for name, cells, look in ((panel.name, real, colors), (filler, ~real, _scale([[0, _CLEAR], [1, _CLEAR]], 0, 1))):
         if not cells.any():
             continue
         hover = f"{style.plain(panel.name)}, %{{y}}<br>position %{{x}}: <b>%{{z:.6~g}}</b>"
         trace = {"type": "heatmap", "name": style.plain(name), "z": np.where(cells & finite, numbers, np.nan), **place}
         trace |= {"xgap": gap, "ygap": 1, "hoverongaps": False, "showscale": False, **look}
-        trace["hovertemplate"] = f"{hover}<extra>{PADDING if cells is not real else 'real'}</extra>"
+        trace["hovertemplate"] = f"{hover}<extra>{filler if cells is not real else 'real'}</extra>"
         if numbered:
             words = np.array([[short_number(value) for value in row] for row in numbers.tolist()])
             font = {"size": 11} | ({} if cells is real else {"color": style.GREY})
@@ -137,7 +147,9 @@ def _scale(colors: Any, low: float, high: float) -> dict[str, Any]:
 
 
 def _outlines(panel: Panel, columns: slice, ys: Array) -> list[dict[str, Any]]:
-    marked: list[tuple[str, Mask, Any]] = [(PADDING, ~panel.real, HATCH)]
+    marked: list[tuple[str, Mask, Any]] = [
+        (REPEATED, ~panel.real, DOTS) if panel.repeats else (PADDING, ~panel.real, HATCH)
+    ]
     marked.append(("not finite", panel.real & ~np.isfinite(panel.values), {"color": style.ERROR}))
     marked += [(m.name, m.cells, {"color": _CLEAR, "line": {"color": m.color, "width": 2}}) for m in panel.marks]
     traces = []
@@ -145,7 +157,11 @@ def _outlines(panel: Panel, columns: slice, ys: Array) -> list[dict[str, Any]]:
         # One bar for each run of cells in a row.
         rows, edges = np.nonzero(np.diff(cells[:, columns], prepend=False, append=False))
         if len(rows):
-            box = {"y": ys[rows[::2]], "base": columns.start + edges[::2] - 0.5, "x": edges[1::2] - edges[::2]}
+            box = {
+                "y": ys[rows[::2]],
+                "base": panel.start + columns.start + edges[::2] - 0.5,
+                "x": edges[1::2] - edges[::2],
+            }
             look = {"orientation": "h", "width": 0.9, "marker": marker, "hoverinfo": "skip", "legendgroup": name}
             traces.append({"type": "bar", "name": name, **box, **look})
     return traces

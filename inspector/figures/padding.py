@@ -1,19 +1,17 @@
-"""A padded batch, ours or the user's own, as aligned heatmaps; and what a boundary costs."""
+"""A padded or packed batch as aligned heatmaps, and what a boundary costs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
 
-from inspector.batches.masks.audit import Audit
-from inspector.batches.padding import PaddedBatch, PaddedRows, padded_rows
-from inspector.batches.padding.presets import FIELDS
-from inspector.batches.padding.rows import outside_range
+from inspector.batches.padding import PaddedBatch, PaddedRows, outside_range, padded_rows
 from inspector.core.dataset import Dataset
+from inspector.core.display import listed
 from inspector.core.errors import LimitError
-from inspector.core.indices import Array, Indices, Mask
+from inspector.core.indices import Array, Mask
 from inspector.core.nested import leaves
 from inspector.figures import style
 from inspector.figures.cells import NOTICE, Mark, Panel, cells_figure
@@ -41,9 +39,9 @@ class Field(NamedTuple):
 class PadView:
     """What is drawn of a batch."""
 
-    mask: Panel
+    mask: Panel  # or the segments, for packed rows, which have no mask
     fields: dict[str, Field]
-    batch: PaddedBatch = field(default_factory=PaddedBatch)
+    batch: PaddedBatch
     n_zeroed: int = 0
     without_observations: bool = False
 
@@ -54,52 +52,36 @@ class PadView:
 
 
 def pad_view(ds: Dataset, episodes: Any, **options: Any) -> PadView:
-    """These episodes as `pad` pads them."""
+    """Pad these episodes as `pad` does, and take the first MAX_ROWS rows to draw."""
     chosen = ds.select(episodes)
-    rows, every = padded_rows(chosen, **options), np.arange(len(chosen))
+    rows = padded_rows(chosen, **options)
     if too_large := len(rows) * rows.row_bytes > PREVIEW_BYTES and not rows.tokens:
-        stored = replace(chosen.stored, next_observations=None)
-        rows = padded_rows(replace(chosen, observations={}, final_observations=None, stored=stored), **options)
+        options["names"] = {**options.get("names", {}), "observations": None}
+        rows = padded_rows(chosen, **options)
     if len(rows) * rows.row_bytes > PREVIEW_BYTES:
         raise LimitError("This batch is too large to preview. Choose fewer episodes, or a shorter fixed length.")
-    batch, grid, names = rows.episodes(every), rows.grid(every), rows.options.names
-    cut, key = chosen.lengths - grid.counts, str(names["mask"])
+    batch, numbers = rows.whole(), np.arange(len(ds))[episodes]
+    key = rows.sampler.keys["seq_idx" if rows.options.pack else "mask"]
+    values, cells = batch.by_rows()[key][:MAX_ROWS], batch.cells[key]
+    pieces = np.split(np.arange(len(rows.cut)), rows.first_pieces[1:-1])[:MAX_ROWS]
+    names = [[f"{number:,}" for number in numbers[rows.pieces.episodes[row]]] for row in pieces]
+    meaning = "each segment's number" if rows.options.pack else polarity(rows.options.mask_true, values.dtype)
     mask = Panel(
         key,
-        batch[key],
-        grid.mask,
-        [f"episode {number:,}" for number in np.arange(len(ds))[episodes]],
-        f"{key} {list(batch[key].shape)}: {polarity(rows.options.mask_true, batch[key].dtype)}",
-        is_mask=True,
-        notes=[f"{n:,} cut" if n else "" for n in cut],
+        values,
+        cells.real[:MAX_ROWS],
+        [f"episode{'s' * (len(row) > 1)} {listed(row, 3)}" for row in names],
+        f"{key} {list(batch[key].shape)}: {meaning}",
+        is_mask=not rows.options.pack,
+        notes=[f"{n:,} cut" if (n := rows.cut[row].sum()) else "" for row in pieces],
     )
-    fields, n_zeroed = _fields(rows, batch), 0
-    if rows.options.reward_range is not None:
-        stored_rewards = grid.gather(chosen.require_rewards("`reward_range`"), chosen.offsets[:-1])
-        zeroed = grid.mask & outside_range(stored_rewards.astype(batch["rewards"].dtype), rows.options.reward_range)
-        fields["rewards"], n_zeroed = (
-            fields["rewards"]._replace(marks=[Mark("reward set to 0", zeroed, NOTICE)]),
-            int(zeroed.sum()),
-        )
+    fields, n_zeroed = _fields(rows, batch, key), 0
+    if rows.options.reward_range is not None and "rewards" in fields:
+        stored = cells.gather(chosen.require_rewards("`reward_range`"), dtype=batch["rewards"].dtype)
+        zeroed = cells.real & outside_range(stored, rows.options.reward_range)
+        fields["rewards"] = fields["rewards"]._replace(marks=[Mark("reward set to 0", zeroed[:MAX_ROWS], NOTICE)])
+        n_zeroed = int(zeroed.sum())
     return PadView(mask, fields, batch, n_zeroed, too_large)
-
-
-def audit_view(audit: Audit, rows: Indices) -> PadView:
-    """These rows of the user's own batch, hatched where its mask says that they are padding."""
-    batch, real = audit.batch, audit.real[rows]
-    marks = [Mark(f.id, f.cells[rows], style.ERROR) for f in audit.faults if f.id != "inverted"]
-    meaning = "0 = real step" if batch.additive else polarity(audit.true_on, np.dtype(bool))
-    title = f"{batch.mask_name} {list(batch.marked.shape)}: {meaning}"
-    mask = Panel(batch.mask_name, batch.marked[rows], real, [f"row {r:,}" for r in rows], title, True, marks)
-    fields = {}
-    for name, array in batch.fields.items():
-        values = array[rows].reshape(len(rows), array.shape[1], -1)
-        extra = ((0, 0), (0, array.shape[1] - real.shape[1]))
-        # Cells at fault are drawn in full, to show what they hold.
-        shown = np.logical_or.reduce([real, *(f.cells[rows] for f in audit.faults if f.id != "inverted")])
-        shown = np.pad(shown, extra) | np.pad(shown, (extra[0], extra[1][::-1]))
-        fields[name] = Field(array.shape, values, shown, [m._replace(cells=np.pad(m.cells, extra)) for m in marks])
-    return PadView(mask, fields)
 
 
 def polarity(true_on: str, dtype: np.dtype[Any]) -> str:
@@ -156,17 +138,14 @@ def doubling_axes(sizes: Sequence[int], chosen: int | None) -> dict[str, Any]:
     }
 
 
-def _fields(rows: PaddedRows, batch: PaddedBatch) -> dict[str, Field]:
-    every, options, fields = np.arange(len(rows)), rows.options, {}
-    steps = rows.grid(every).mask
-    longer = np.pad(steps, ((0, 0), (0, 1)))
-    for role in FIELDS[2:] if rows.tokens else FIELDS:
-        real, marks = longer if role == "actions" and options.flat_actions else steps, []
-        if role == "observations" and options.final_observation:
-            real = rows.observation_grid(every).mask
-            marks = [Mark("observation after the last action", real & ~longer)]
-        key = options.names.get(role)
-        for name, array in leaves(batch[key], key) if key and key in batch else ():
-            if array.dtype.kind in "biuf" and array.size:
-                fields[name] = Field(array.shape, array.reshape(*real.shape, -1), real, marks)
+def _fields(rows: PaddedRows, batch: PaddedBatch, first_key: str) -> dict[str, Field]:
+    fields, arrays = {}, batch.by_rows()
+    for key, role in batch.roles.items():
+        real, marks = batch.cells[key].real[:MAX_ROWS], []
+        if role == "observations" and rows.options.final_observation:
+            steps = np.pad(batch.cells[first_key].real[:MAX_ROWS], ((0, 0), (0, 1)))
+            marks = [Mark("observation after the last action", real & ~steps)]
+        for (name, array), (_, held) in zip(leaves(arrays[key], key), leaves(batch[key], key), strict=True):
+            if key != first_key and array.dtype.kind in "biuf" and array.size:
+                fields[name] = Field(held.shape, array[:MAX_ROWS].reshape(*real.shape, -1), real, marks)
     return fields

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.analysis.returns import returns
 from inspector.analysis.summary import summarize
-from inspector.batches.windows import windows
+from inspector.batches.windows import window_rows
 from inspector.checks.findings import Finding, Report, Severity
 from inspector.checks.run import check
 from inspector.core.dataset import Dataset
@@ -117,7 +117,7 @@ def _padding(ds: Dataset) -> Iterator[str]:
 def _window(ds: Dataset) -> Iterator[str]:
     episode = int(np.argmax(np.minimum(ds.lengths, _ANCHOR + 2)))  # the first that goes on past the anchor, if any
     step = min(_ANCHOR, int(ds.lengths[episode]) - 1)
-    window = window_figures.window_at(windows(ds, _CONTEXT, preset="d3rlpy"), episode, step)
+    window = window_figures.window_at(window_rows(ds, _CONTEXT, preset="d3rlpy"), episode, step)
     yield html.text(
         f"What a model with a context of {_CONTEXT} steps sees at step {step} of episode {episode:,}, "
         "in d3rlpy's convention."

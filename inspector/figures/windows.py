@@ -1,36 +1,39 @@
-"""One transformer window: where it lies, what it holds and what attends to what; and what a context length costs."""
+"""One window: where it lies, what it holds and what attends to what; and what a context length costs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
 
 from inspector.analysis.returns import sums_to_go
-from inspector.batches.batching.batch import Batch
-from inspector.batches.masks.attention import causal_attention
+from inspector.batches.batch import Batch
+from inspector.batches.cells import Cells
+from inspector.batches.scalers import SCALERS
 from inspector.batches.windows import Windows
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import leaves
 from inspector.figures import style
-from inspector.figures.cells import HATCH, NOTICE, Mark, Panel, cells_figure
+from inspector.figures.cells import DOTS, HATCH, NOTICE, PADDING, REPEATED, Mark, Panel, cells_figure
 from inspector.figures.padding import doubling_axes
 
 MAX_CONTEXT = 2048
-TOKENS = ("return-to-go", "observation", "action")  # of one step, in order
-_ORDER = ("mask", "timesteps", "returns_to_go", "observations", "actions", "rewards", "terminals")
-_ENTRIES, _LEAVES = 8, 4  # drawn of one field
+MAX_KEYS = 16  # drawn at a time
+_FIRST_ROLES = ("mask", "timesteps", "returns_to_go", "observations", "actions", "rewards")  # the others follow
+_ENTRIES, _ALL_ENTRIES = 8, 48  # drawn of one array, and about so many of all
 _IMAGE_ENTRIES = 1024  # past this, a step is drawn as its mean
 _CURVE_POINTS = 2000
 _ATTENTION_SIDE, _ATTENTION_GRID = 192, 30  # the most tokens that are drawn, and that have lines between them
-_LABEL_LETTERS = 32
-_EPISODE: dict[str, Any] = {"color": "rgba(140,140,140,0.14)"}
-_WINDOW = {"color": style.ACCENT, "opacity": 0.45}
-_ANCHOR = {
-    "mode": "markers",
-    "marker": {"symbol": "triangle-down", "size": 11, "color": style.ACCENT},
-    "hoverinfo": "x",
+_LABEL_LETTERS, _LANE_PIXELS = 32, 26
+_LOOKS: dict[str, dict[str, Any]] = {
+    "real step": {"color": style.ACCENT, "opacity": 0.6},
+    "burn-in": {"color": style.ACCENT, "opacity": 0.22},
+    "another episode": {"color": style.SERIES[2], "opacity": 0.7},
+    PADDING: HATCH,
+    REPEATED: DOTS,
 }
+_ANCHOR = {"mode": "markers", "marker": {"symbol": "triangle-down", "size": 11, "color": style.ACCENT}}
 _BARE_AXIS, _COUNTING = {"showgrid": False, "zeroline": False}, {"tickformat": ",d"}
 
 
@@ -38,79 +41,100 @@ class Window(NamedTuple):
     rows: Windows
     episode: int
     step: int  # the anchor
-    steps: range
-    real: Mask  # (K,)
     batch: Batch  # of one row
+    arrays: dict[str, tuple[str, Array]]  # by dotted name: its key in the batch, and its cells, of shape (W, ...)
+    cells: Cells  # of the longest field
+
+    @property
+    def steps(self) -> Indices:
+        """The steps of its own episode that the longest field holds."""
+        return self.cells.steps[self.cells.real & (self.cells.episodes == self.episode)]
+
+    def drawable(self) -> list[str]:
+        return [name for name, (_, array) in self.arrays.items() if array.dtype.kind in "biuf" and array.size]
 
 
 def window_at(rows: Windows, episode: int, step: int) -> Window:
-    batch = rows.at(episode, step)
-    firsts, grid = rows.spans(np.array([episode]), np.array([step]))
-    return Window(rows, episode, step, range(firsts[0], firsts[0] + grid.counts[0]), grid.mask[0], batch)
+    batch = by_step = rows.at(episode, step)
+    if rows.options.layout != "steps":
+        fitted = {option: getattr(rows, option) for option in SCALERS}
+        by_step = Windows(rows.ds, replace(rows.options, layout="steps", **fitted)).at(episode, step)
+    keys = sorted(batch.roles, key=lambda key: [*_FIRST_ROLES, batch.roles[key]].index(batch.roles[key]))
+    arrays = {
+        name: (key, array if batch.roles[key] in rows.timeless else array[0])
+        for key in keys
+        for name, array in leaves(by_step[key], key)
+    }
+    cells = rows.anchors.cells(*rows.anchors.main, np.array([episode]), np.array([step]))
+    return Window(rows, episode, step, batch, arrays, cells)
 
 
-def window_figure(window: Window, other: Window | None = None, first_entry: int = 0) -> go.Figure:
-    """A row for each number of a step. With another window, cells that differ from its are outlined."""
-    panels = window_panels(window, first_entry)
+def window_figure(
+    window: Window, other: Window | None = None, first_entry: int = 0, names: Collection[str] | None = None
+) -> go.Figure:
+    """Draw a row for each number of a step. With another window, cells that differ from its are outlined."""
+    panels = _panels(window, first_entry, names)
     if other is None:
         return cells_figure(list(panels.values()), "Position in the window", row_pixels=24)
-    others = window_panels(other, first_entry)
+    others = _panels(other, first_entry, None)
     marked = [p._replace(marks=[Mark("differs", _differing(p, others.get(key)))]) for key, p in panels.items()]
     return cells_figure(marked, "Position in the window", row_pixels=20, numbers_up_to=6)
 
 
-def window_panels(window: Window, first_entry: int = 0) -> dict[tuple[str, int], Panel]:
-    """By role and leaf."""
-    panels, names = {}, window.rows.options.names
-    for role in _ORDER:
-        key = names.get(role)
-        found = leaves(window.batch[key], key) if key and key in window.batch else ()
-        numeric = [(name, array[0]) for name, array in found if array.dtype.kind in "biuf" and array.size]
-        for number, (name, array) in enumerate(numeric[:_LEAVES]):
-            real = window.real
-            if len(array) > len(real):  # the return-to-go after the window
-                real = np.append(real, False) | np.append(False, real)
-            values, labels = _rows_of(name, array.reshape(len(array), -1).T, first_entry)
-            panels[role, number] = Panel(name, values, np.tile(real, (len(values), 1)), labels, is_mask=role == "mask")
-    return panels
-
-
 def hidden_entries(window: Window) -> int:
-    """How far `first_entry` has to go for every entry of the widest vector to be drawn."""
-    arrays: list[Any] = [array for _, array in leaves(dict(window.batch))]
-    sizes = [array[0, 0].size for array in arrays if array.dtype.kind in "biuf"]
-    return max([size - _ENTRIES for size in sizes if size <= _IMAGE_ENTRIES] + [0])
+    """Find how far `first_entry` has to go for every entry of the widest vector to be drawn."""
+    sizes = [window.arrays[name][1][0].size for name in window.drawable()]
+    return max([size - _n_entries(window) for size in sizes if size <= _IMAGE_ENTRIES] + [0])
 
 
-def location_figure(window: Window) -> go.Figure:
-    """The window on its episode's return-to-go, with its padding where the missing steps would be."""
-    episode, n_pads = window.rows.ds.episode(window.episode), int((~window.real).sum())
-    start, stop = window.steps.start, window.steps.stop
-    spans = [("episode", 0, len(episode), _EPISODE), ("window", start, stop, _WINDOW)]
-    if n_pads:
-        pads = (-n_pads, 0) if window.rows.options.anchor == "last" else (stop, stop + n_pads)
-        spans.append(("missing steps, which become padding", *pads, HATCH))
-    across = {"y": [0.5], "width": 1, "orientation": "h", "hoverinfo": "skip"}
-    traces: list[dict[str, Any]] = [
-        {"type": "bar", "name": name, "x": [high - low], "base": [low - 0.5], "marker": marker, **across}
-        for name, low, high, marker in spans
-    ]
-    traces.append({"name": "anchor", "x": [window.step], "y": [0.92], **_ANCHOR})
-    curve_axis: dict[str, Any] = {"overlaying": "y", "tickmode": "auto", "nticks": 4, **_BARE_AXIS}
-    if episode.rewards is not None:
-        steps = np.unique(np.linspace(0, len(episode) - 1, _CURVE_POINTS).astype(int))
-        to_go = sums_to_go(episode.rewards, np.array([len(episode)]))[steps]
-        traces.append({"name": "return-to-go", "x": steps, "y": to_go, "yaxis": "y2", "line_color": style.SERIES[1]})
-        curve_axis["title"] = {"text": "Return-to-go"}
-    axes = {"xaxis": _COUNTING, "yaxis": {"visible": False, "range": [0, 1], "fixedrange": True}, "yaxis2": curve_axis}
-    return style.figure("Step of the episode", "", 150, traces, barmode="overlay", **axes)
+def location_figure(window: Window, burn_in: int = 0) -> go.Figure:
+    """Draw where each field lies on the episode, with its padding where the missing steps would be."""
+    rows, lanes = window.rows, dict[Any, list[str]]()
+    for role, key in rows.sampler.keys.items():
+        if role not in ("mask", "lengths"):
+            lanes.setdefault(rows.spans[role], []).append(key)
+    length = int(rows.ds.lengths[window.episode])
+    across = {"type": "bar", "orientation": "h", "width": 0.8, "hoverinfo": "skip"}
+    episode = {"name": "episode", "x": [length], "y": [0], "base": [-0.5], "marker_color": "rgba(140,140,140,0.3)"}
+    runs: dict[str, list[tuple[int, float, int]]] = {name: [] for name in _LOOKS}
+    for lane, span in enumerate(lanes, 1):
+        for kind, steps in _kinds_of_cells(window, span, burn_in).items():
+            parts = np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1)
+            runs[kind] += [(lane, part[0] - 0.5, len(part)) for part in parts if len(part)]
+    traces: list[dict[str, Any]] = [across | episode | {"showlegend": False}]
+    for name, found in runs.items():
+        if found:
+            y, base, x = zip(*found, strict=True)
+            traces.append({"name": name, "y": y, "base": base, "x": x, "marker": _LOOKS[name], **across})
+    traces.append({"name": "anchor", "x": [window.step], "y": [0], "hoverinfo": "x", **_ANCHOR})
+    if "returns_to_go" in rows.spans:
+        rewards: Any = rows.ds.episode(window.episode).rewards
+        steps = np.unique(np.linspace(0, length - 1, _CURVE_POINTS).astype(int))
+        curve = {"x": steps, "y": sums_to_go(rewards, np.array([length]))[steps], "line_color": style.SERIES[1]}
+        traces.append({"name": "return-to-go", "yaxis": "y2", **curve})
+    labels = (
+        ["every field"] if len(lanes) == 1 else [style.plain(_shortened(", ".join(keys))) for keys in lanes.values()]
+    )
+    ticks = {"tickvals": list(range(len(lanes) + 1)), "ticktext": [f"episode {window.episode:,}", *labels]}
+    axes = {
+        "xaxis": _COUNTING,
+        "yaxis": {"range": [len(lanes) + 0.5, -0.5], "fixedrange": True, **ticks, **_BARE_AXIS},
+        "yaxis2": {"overlaying": "y", "side": "right", "tickmode": "auto", "nticks": 3, **_BARE_AXIS},
+    }
+    height = 110 + _LANE_PIXELS * len(lanes)
+    return style.figure("Step of the episode", "", height, traces, barmode="overlay", showlegend=True, **axes)
 
 
-def attention_figure(real: Mask, diagonal: bool) -> go.Figure:
-    """Three tokens a step. A long window is drawn from evenly spaced tokens."""
-    tokens = np.repeat(real, len(TOKENS))
-    stride = -(-len(tokens) // _ATTENTION_SIDE)
-    allowed = causal_attention(tokens[::stride], diagonal=diagonal)
+def attention_figure(real: Mask, segments: Indices | None = None, diagonal: bool = False) -> go.Figure:
+    """Draw a causal mask over tokens: a query attends to real keys of its own segment, and perhaps to itself.
+
+    A long row is drawn from evenly spaced tokens.
+    """
+    stride = -(-len(real) // _ATTENTION_SIDE)
+    allowed = np.tri(len(real[::stride]), dtype=bool) & real[::stride]
+    if segments is not None:
+        allowed &= segments[::stride, None] == segments[::stride]
+    allowed |= np.eye(len(allowed), dtype=bool) & diagonal
     z = np.where(allowed.any(axis=1, keepdims=True), allowed, 2).astype(np.uint8)
     kinds = {
         "masked": "rgba(140,140,140,0.14)",
@@ -144,33 +168,71 @@ def context_figure(contexts: Sequence[int], shares: Array, chosen: int) -> go.Fi
 
 
 def sampling_figure(times: Indices) -> go.Figure:
-    """How many windows hold each step of an episode."""
+    """Draw how many windows train on each step of an episode."""
     steps = np.arange(len(times))
-    if len(times) > _CURVE_POINTS:  # the counts are straight between a few corners
+    if len(times) > _CURVE_POINTS:  # the counts are straight between corners
         steps = np.concatenate([[0], np.flatnonzero(np.diff(times, 2)) + 1, steps[-1:]])
     look: dict[str, Any] = {"fill": "tozeroy", "showlegend": False}
     look["mode"] = "lines" if len(times) > 1 else "markers"
     traces = [{"name": "windows", "x": steps, "y": times[steps], "hovertemplate": "step %{x}: %{y}", **look}]
     if len(never := steps[times[steps] == 0]):
         look = {"mode": "markers", "marker": {"color": NOTICE, "size": 10, "symbol": "x"}, "cliponaxis": False}
-        traces.append({"name": "in no window", "x": never, "y": 0 * never, **look})
+        traces.append({"name": "never trained on", "x": never, "y": 0 * never, **look})
     layout: dict[str, Any] = {"showlegend": True, "xaxis": _COUNTING, "yaxis": {"rangemode": "tozero"}}
-    return style.figure("Step of the episode", "Windows that hold it", traces=traces, **layout)
+    return style.figure("Step of the episode", "Windows that train on it", traces=traces, **layout)
 
 
-def _rows_of(name: str, entries: Array, first: int) -> tuple[Array, list[str]]:
-    name = name if len(name) <= _LABEL_LETTERS else f"…{name[-_LABEL_LETTERS:]}"
+def _kinds_of_cells(window: Window, span: Any, burn_in: int) -> dict[str, Indices]:
+    """Sort a field's cells by what they hold. Each is given as a step of the anchor's episode, counted on past it."""
+    anchors = window.rows.anchors
+    origin, low, high = (
+        part[0] for part in anchors.bounds(span.edge, np.array([window.episode]), np.array([window.step]))
+    )
+    slots = origin + np.asarray(span.offsets)
+    steps, real = slots - anchors.slots[window.episode], (slots >= low) & (slots < high)
+    own, early = real & (steps >= 0) & (steps < anchors.lengths[window.episode]), np.arange(len(slots)) < burn_in
+    kinds = {"real step": own & ~early, "burn-in": own & early, "another episode": real & ~own}
+    return {
+        kind: steps[cells] for kind, cells in (kinds | {REPEATED if span.edge == "repeat" else PADDING: ~real}).items()
+    }
+
+
+def _panels(window: Window, first_entry: int, names: Collection[str] | None) -> dict[tuple[str, int], Panel]:
+    """By role, and by their order within it."""
+    panels, batch, spans = dict[tuple[str, int], Panel](), window.batch, window.rows.spans
+    # A mask of one key has no offsets of its own, and shares that key's cells.
+    starts = {id(batch.cells[key]): spans[role].offsets[0] for key, role in batch.roles.items() if role in spans}
+    for name in window.drawable()[:MAX_KEYS] if names is None else names:
+        key, array = window.arrays[name]
+        cells, role = batch.cells[key], batch.roles[key]
+        values, labels = _rows_of(_shortened(name), array.reshape(len(array), -1).T, first_entry, _n_entries(window))
+        panel = Panel(name, values, np.tile(cells.real, (len(values), 1)), labels, is_mask=role == "mask")
+        start = starts[id(cells)] - min(starts.values())
+        panels[role, sum(own == role for own, _ in panels)] = panel._replace(repeats=cells.repeats, start=start)
+    return panels
+
+
+def _n_entries(window: Window) -> int:
+    n_vectors = sum(window.arrays[name][1][0].size > 1 for name in window.drawable()[:MAX_KEYS])
+    return min(_ENTRIES, _ALL_ENTRIES // max(1, n_vectors))
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LABEL_LETTERS else f"…{name[-_LABEL_LETTERS:]}"
+
+
+def _rows_of(name: str, entries: Array, first: int, most: int) -> tuple[Array, list[str]]:
     if len(entries) > _IMAGE_ENTRIES:
         with np.errstate(invalid="ignore", over="ignore"):
             return entries.mean(axis=0, keepdims=True), [f"{name}, mean"]
-    first = max(0, min(first, len(entries) - _ENTRIES))
-    shown = entries[first : first + _ENTRIES]
+    first = max(0, min(first, len(entries) - most))
+    shown = entries[first : first + most]
     return shown, [f"{name}[{first + i}]" if len(entries) > 1 else name for i in range(len(shown))]
 
 
 def _differing(panel: Panel, other: Panel | None) -> Mask:
     differs = np.ones(panel.values.shape, bool)
-    if other is not None:
+    if other is not None and len(other.values) == len(panel.values):
         both = np.s_[:, : min(panel.values.shape[1], other.values.shape[1])]
         same = np.isclose(panel.values[both], other.values[both], atol=1e-7, equal_nan=True)
         differs[both] = ~same | (panel.real[both] != other.real[both])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -20,6 +22,35 @@ def episode(length, end="terminated", final=True, width=2, seed=0, **fields):
 
 def dataset(*lengths, **options):
     return Dataset.from_episodes(episode(length, seed=seed, **options) for seed, length in enumerate(lengths))
+
+
+def varied(observe, rewards=True, actions=True):
+    """Episodes of several lengths and ends, with an extra. `observe(rng, n)` makes n observations."""
+    rng, episodes = np.random.default_rng(0), []
+    for length, end in zip((9, 140, 2, 30, 17, 45), ("terminated", "truncated") * 3, strict=True):
+        fields = {"observations": observe(rng, length + 1), "actions": rng.integers(0, 4, length), "end": end}
+        fields["extras"] = {"log_prob": -rng.random(length)}
+        episodes.append(fields | ({"rewards": rng.normal(size=length).astype(np.float32)} if rewards else {}))
+    ds = Dataset.from_episodes(episodes)
+    return ds if actions else replace(ds, actions=None)
+
+
+def vectors(rng, n):
+    return rng.normal(3, 2, (n, 3)).astype(np.float32)
+
+
+def images(rng, n):
+    return rng.integers(0, 256, (n, 12, 10, 3), np.uint8)
+
+
+KINDS = {
+    "vector": lambda: varied(vectors),
+    "dict": lambda: varied(
+        lambda rng, n: {"arm": vectors(rng, n), "grip": rng.random(n), "task": np.array(["go"] * n, object)}
+    ),
+    "image": lambda: varied(images),
+    "no rewards": lambda: varied(vectors, rewards=False),
+}
 
 
 @st.composite

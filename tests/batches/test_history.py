@@ -3,7 +3,7 @@ import pytest
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.batches.batching.batch import flat
+from inspector.batches.batch import named_arrays
 from tests.batches.helpers import episode
 
 
@@ -21,7 +21,7 @@ def test_a_history_gives_the_window_of_the_recorded_episode(n, container):
     rows = inspector.windows(ds, 3, preset="d3rlpy-inference", hide_last_action=False, shift_rewards=False, **scalers)
     fitted = {name: getattr(rows, name) for name in scalers}
     found = inspector.transformer_input(container(p[:n] for p in parts), *history(ds.episode(0), n), 3, **fitted)
-    for (name, ours), (key, expected) in zip(flat(found), flat(rows.at(0, n - 1)), strict=True):
+    for (name, ours), (key, expected) in zip(named_arrays(found), named_arrays(rows.at(0, n - 1)), strict=True):
         assert name == key
         np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5, strict=True)
 

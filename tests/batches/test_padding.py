@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.batches.padding import PAD_PRESETS, padded_rows
+from inspector.batches.padding import padded_rows
+from inspector.batches.presets import PAD_PRESETS
 from tests.batches.helpers import dataset, datasets, episode
 
 SPACES = {"vocab_size": 8, "observation_space": {"low": 0, "high": 2}, "action_space": {"n": 5}}
@@ -102,6 +103,10 @@ def test_an_integer_too_large_for_32_bits_does_not_wrap():
         ({"boundry": 2}, "Did you mean `boundary`"),
         ({"preset": "jax"}, "default, torch, trax, trax-ppo"),
         ({"side": "top"}, "right, left"),
+        ({"side": "both"}, "right, left"),
+        ({"preset": "packed", "side": "left"}, "padded on the right"),
+        ({"names": {"attention": "allowed"}}, "Set `pack`"),
+        ({"step_range": (5, 6)}, "within the 5 steps"),
         ({"length": 0}, "`length`"),
         ({"boundary": 2.5}, "`boundary`"),
         ({"value": "0"}, "`value`"),
@@ -142,15 +147,49 @@ def test_the_named_arguments_may_be_given_by_position():
     assert "state" in inspector.transitions(dataset(2), 1, 0.9, "mushroom")[0]
 
 
-@pytest.mark.parametrize("options", [{}, {"preset": "trax"}, {"preset": "trax-ppo"}, {"preset": "trax-ppo", **SPACES}])
-def test_chunks_keep_the_width_of_the_whole_batch(options):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"preset": "trax"},
+        {"preset": "trax-ppo"},
+        {"preset": "trax-ppo", **SPACES},
+        {"preset": "packed", "length": 4},
+    ],
+)
+def test_rows_that_are_gathered_apart_make_the_whole_batch(options):
     ds = dataset(2, 30, 1)
     rows, whole = padded_rows(ds, **options), inspector.pad(ds, **options)
-    places, chunks = zip(*rows.chunks(max_bytes=1), strict=True)
-    assert np.concatenate(places).tolist() == [[0, 0], [1, 0], [2, 0]]
     for key in whole.keys() - set(whole.shared):
-        np.testing.assert_array_equal(np.concatenate([chunk[key] for chunk in (rows[:0], *chunks)]), whole[key])
+        parts = [rows[:0], *(rows[i : i + 1] for i in range(len(rows)))]
+        np.testing.assert_array_equal(np.concatenate([part[key] for part in parts]), whole[key])
 
 
-def test_an_empty_selection_gives_no_rows():
-    assert len(inspector.pad(dataset(2).select([]))["observations"]) == 0
+@given(datasets(), st.none() | st.integers(1, 14), st.sampled_from(["cut", "split"]))
+def test_packing_keeps_each_step_once_and_attention_inside_its_episode(ds, length, pack):
+    batch = inspector.pad(ds, preset="packed", length=length, pack=pack, names={"attention": "allowed", "mask": "real"})
+    steps, real = batch.steps["observations"], batch["real"]
+    kept = [[ep.number, t] for ep in ds for t in range(len(ep))[: length if pack == "cut" else None]]
+    assert sorted(steps[real].tolist()) == kept and (steps[~real] == -1).all()
+    np.testing.assert_array_equal(
+        batch["observations"][real], ds.observations[ds.offsets[steps[real][:, 0]] + steps[real][:, 1]]
+    )
+    for row, query, key in np.argwhere(batch["allowed"][:, 0]):
+        assert key <= query and steps[row, key, 0] == steps[row, query, 0]
+    assert (batch["allowed"][:, 0].sum(axis=2) == batch["position_ids"] + 1).all()
+    assert np.flatnonzero(batch["position_ids"] == 0).tolist() == batch["cu_seq_lens"][:-1].tolist()
+
+
+@given(datasets(), st.data())
+def test_a_range_of_steps_wraps_and_is_cut_at_episode_starts(ds, data):
+    start, size = data.draw(st.integers(0, ds.n_steps - 1)), data.draw(st.integers(1, ds.n_steps))
+    batch = inspector.pad(ds, preset="sb3-recurrent", step_range=(start, start + size))
+    rows, real = (start + np.arange(size)) % ds.n_steps, batch["mask"] == 1
+    np.testing.assert_array_equal(batch["observations"][real], ds.observations[rows])
+    assert batch["episode_starts"][real].tolist() == np.isin(rows, ds.offsets).tolist()
+    assert all(len(set(row[row >= 0])) == 1 for row in batch.steps["mask"][..., 0])
+
+
+@pytest.mark.parametrize("preset", PAD_PRESETS)
+def test_an_empty_selection_gives_no_rows(preset):
+    assert len(inspector.pad(dataset(2).select([]), preset=preset)["observations"]) == 0

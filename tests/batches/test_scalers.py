@@ -1,11 +1,15 @@
+import json
+
 import numpy as np
 import pytest
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.batches.windows.scalers import SCALERS
+from inspector.batches.batch import named_arrays
+from inspector.batches.scalers import SCALERS
 from tests.batches.helpers import dataset, episode
 
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.core.errors.InspectorWarning")
 KEYS = {
     "observation_scaler": ["observations"],
     "action_scaler": ["actions"],
@@ -22,6 +26,33 @@ def test_every_scaler_is_undone_by_its_inverse(option, name):
     for key in KEYS[option]:
         assert not np.allclose(rows[:][key], raw[key])
         np.testing.assert_allclose(rows.unscale(rows[:])[key], raw[key], atol=1e-4)
+
+
+@pytest.mark.parametrize(("option", "name"), [(option, name) for option in SCALERS for name in SCALERS[option]])
+def test_parameters_are_json_and_scale_other_data_alike(option, name):
+    ds = dataset(4, 2)
+    rows = inspector.windows(ds, 3, **{option: {"name": name, **GIVEN.get(name, {})}})
+    saved = json.dumps({"name": name, **getattr(rows, option).parameters}, allow_nan=False)
+    again = inspector.windows(ds.select([1]), 3, **{option: json.loads(saved)})
+    for key in KEYS[option]:
+        np.testing.assert_array_equal(again[:][key], rows[4:][key])
+
+
+def test_quantiles_become_minus_one_and_one_and_outliers_are_kept():
+    values = np.append(np.arange(100.0), 1e6)
+    ds = Dataset.from_arrays(observations=values, actions=values)
+    found = inspector.windows(ds, 1, "lerobot-act", action_scaler="quantile")[:]["action"].ravel()
+    assert found[[1, 50, 99]] == pytest.approx([-1, 0, 1]) and found[-1] > 1e4
+
+
+@pytest.mark.parametrize("preset", ["sb3-frames", "d3rlpy-frames", "dopamine-frames", "lerobot-diffusion"])
+def test_stacked_and_joined_keys_are_unscaled_too(preset):
+    ds = dataset(9, observations={"arm": np.arange(18.0).reshape(9, 2) ** 2})
+    rows = inspector.windows(ds, preset=preset, observation_scaler="standard")
+    for (_, found), (_, raw) in zip(
+        named_arrays(rows.unscale(rows[:])), named_arrays(inspector.windows(ds, preset=preset)[:]), strict=True
+    ):
+        np.testing.assert_allclose(found, raw, atol=1e-4)
 
 
 def test_fitting_in_chunks_survives_a_large_mean():

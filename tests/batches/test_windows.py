@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.batches.padding.waste import padding_waste
-from inspector.batches.windows import WINDOW_PRESETS, coverage
+from inspector.batches.coverage import padding_waste
 from tests.batches.helpers import Watched, dataset, datasets, episode
 
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.core.errors.InspectorWarning")
+CONTEXTS = ["d3rlpy", "d3rlpy-inference", "decision-transformer"]
 UNSCALED = {"observation_scaler": None, "return_scale": 1}
 
 
@@ -25,7 +26,7 @@ def naive_steps(ep, t, context, preset):
     return [s for s in range(first, first + context) if 0 <= s < len(ep)]
 
 
-@given(datasets(), st.integers(1, 14), st.sampled_from(list(WINDOW_PRESETS)), st.sampled_from(["left", "right"]))
+@given(datasets(), st.integers(1, 14), st.sampled_from(CONTEXTS), st.sampled_from(["left", "right"]))
 def test_windows_equal_a_loop_and_never_leave_their_episode(ds, context, preset, side):
     rows = inspector.windows(ds, context, preset=preset, side=side, **UNSCALED)
     batch, names, acting = rows[:], rows.options.names, preset == "d3rlpy-inference"
@@ -46,19 +47,6 @@ def test_windows_equal_a_loop_and_never_leave_their_episode(ds, context, preset,
         }
         for role in expected.keys() & names.keys():
             np.testing.assert_allclose(row[names[role]][:context][real].ravel(), np.ravel(expected[role]), rtol=1e-5)
-
-
-@given(datasets(), st.integers(1, 14), st.sampled_from(list(WINDOW_PRESETS)), st.sampled_from([0.5, 1]))
-def test_coverage_equals_counting_the_windows(ds, context, preset, fraction):
-    rows = inspector.windows(ds, context, preset=preset, top_step_fraction=fraction)
-    counts = [np.zeros(length, int) for length in ds.lengths]
-    for number, t in rows.places():
-        counts[number][naive_steps(ds.episode(number), t, context, preset)] += 1
-    assert [coverage.times_sampled(rows, e).tolist() for e in range(len(ds))] == [c.tolist() for c in counts]
-    assert coverage.steps_never_sampled(rows).tolist() == [(c == 0).sum() for c in counts]
-    if len(rows):
-        share = 1 - rows[:][rows.options.names["mask"]].mean()
-        assert coverage.padded_shares(rows, [context])[0] == pytest.approx(share, abs=1e-6)
 
 
 def test_sorting_by_length_wastes_less_padding():
@@ -97,6 +85,31 @@ def test_sampling_is_uniform_over_steps_and_follows_the_seed():
     assert (rows.sample(100)["rewards"] != rows.sample(100)["rewards"]).any()
 
 
+def test_returns_to_go_that_are_not_what_they_seem_are_warned_of():
+    def notes(ds, **options):
+        return " ".join(inspector.windows(ds, **options).notes)
+
+    with pytest.warns(UserWarning, match="1 unfinished episode lack the rewards") as caught:
+        inspector.windows(dataset(2) + dataset(3, end="open"))
+    assert caught[0].filename == __file__
+    assert "not the sums of the scaled rewards" in notes(dataset(3), reward_scaler={"name": "shift", "shift": -1})
+    assert not notes(dataset(3, end="truncated"), reward_scaler={"name": "multiply", "multiplier": 2})
+    assert not notes(dataset(3, end="open"), target_return=5)
+    assert not notes(dataset(3, end="open"), preset="rllib", reward_scaler="standard")
+    assert "zeros stand in" in notes(dataset(3, final=False), preset="dreamer")
+
+
+def test_continuous_actions_are_never_cut_to_integers():
+    ds = dataset(3, actions=np.array([0.5, 1.5, 2.5]))
+    rows = inspector.windows(ds, 3, "decision-transformer-atari")
+    assert rows[0]["actions"].ravel().tolist() == [0.5, 1.5, 2.5] and "not whole numbers" in rows.notes[0]
+
+
+def test_a_dtype_per_field_leaves_the_others_as_the_preset_has_them():
+    row = inspector.windows(dataset(3), 2, dtype={"actions": "int16", "mask": "bool"})[0]
+    assert [row[key].dtype for key in ("actions", "masks", "rewards")] == ["int16", "bool", "float32"]
+
+
 def test_demonstrations_have_windows_but_no_reward_options():
     ds = dataset(3, rewards=None)
     assert inspector.windows(ds, 2)[:].keys() == {"observations", "actions", "terminals", "timesteps", "masks"}
@@ -112,6 +125,13 @@ def test_demonstrations_have_windows_but_no_reward_options():
         (lambda ds: inspector.windows(ds, retrun_scale=1), "Did you mean `return_scale`"),
         (lambda ds: inspector.windows(ds, top_step_fraction=0), "above 0"),
         (lambda ds: inspector.windows(ds, delay_rewards="no"), "True or False"),
+        (lambda ds: inspector.windows(ds, 2, anchor=2), "`context` of 2 does not have"),
+        (lambda ds: inspector.windows(ds, edge="count"), "`edge` must be one of value"),
+        (lambda ds: inspector.windows(ds, offsets={"action": [0]}), "Did you mean `actions`"),
+        (lambda ds: inspector.windows(ds, offsets={"actions": [1, 0]}), "a rising list"),
+        (lambda ds: inspector.windows(ds, stride=0), "`stride`"),
+        (lambda ds: inspector.windows(ds, extras=["value"]), "no extra named `value`"),
+        (lambda ds: inspector.windows(ds, join_keys=True), "no option `join_keys`"),
         (lambda ds: inspector.windows(ds).at(1, 1), "Episode 1 has no step 1"),
         (lambda ds: inspector.windows(ds).at([0, 0], [0, 1, 2]), "Give one each"),
         (lambda ds: inspector.windows(ds)[2], "no window 2"),

@@ -24,7 +24,7 @@ def dataset(case):
     )
 
 
-def trax(ds, params, folder):
+def padded(ds, params, folder):
     batch = inspector.pad(ds, **params)
     if "vocab_size" not in params:
         return batch
@@ -32,9 +32,9 @@ def trax(ds, params, folder):
 
 
 def windows(ds, params, folder):
-    at = params.pop("at")
+    at = params.pop("at", None)
     rows = inspector.windows(ds, **params)
-    return {"n_windows": len(rows), **rows.at(**at)}
+    return {"n_windows": len(rows), **(rows.at(**at) if at else rows[:])}
 
 
 def fitted(ds, params):
@@ -159,5 +159,8 @@ SYSTEMS = {
     "mushroom_dataset": mushroom_dataset,
     "mushroom_stats": mushroom_stats,
     "reagent_*": reagent,
-    "trax_*": trax,
+    "trax_*": padded,
+    "sb3_recurrent": padded,
+    "hf_packed": padded,
+    **dict.fromkeys(["*_chunks", "*_sequences", "*_slices", "corl_windows", "dt_atari", "frame_stacks"], windows),
 }

@@ -1,6 +1,11 @@
 """Reading back the figures of the Padding and Windows pages."""
 
+import io
+
 import numpy as np
+
+from inspector.ui import kit
+from tests.ui.helpers import open_page
 
 
 def drawn(figure, name):
@@ -13,6 +18,13 @@ def drawn(figure, name):
 def marked(figure, name):
     """How many cells are hatched or outlined under this name."""
     return sum(int(np.sum(trace.x)) for trace in figure.data if trace.type == "bar" and trace.name == name)
+
+
+def downloaded(monkeypatch, *page, **params):
+    """The page, and the arrays in the file that it offers."""
+    builders = []
+    monkeypatch.setattr(kit, "download_button", lambda label, build, *_, **__: builders.append(build))
+    return open_page(*page, **params), dict(np.load(io.BytesIO(builders[-1]())))
 
 
 def run_snippet(at, ds):

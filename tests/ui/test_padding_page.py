@@ -1,13 +1,12 @@
-import io
-
 import numpy as np
 import pytest
-import torch
 
 import inspector
+from inspector.batches.batch import named_arrays
+from inspector.batches.presets import PAD_PRESETS
 from inspector.figures import padding as padding_figures
-from tests.batches.helpers import dataset
-from tests.ui.batch_helpers import drawn, marked, run_snippet
+from tests.batches.helpers import KINDS, dataset
+from tests.ui.batch_helpers import downloaded, drawn, marked, run_snippet
 from tests.ui.helpers import EDGES, figures, open_page, problems, texts
 
 LENGTHS = (5, 2, 3)
@@ -84,40 +83,46 @@ def test_the_rarer_options_cope_with_every_edge(edge):
     assert "Showing the first episodes" in texts(open_page("padding", EDGES[edge](), **options))
 
 
-def uploaded(name, content):
-    at = open_page("padding", batch_of="Your own batch")
-    at.main.file_uploader[0].set_value((name, content, "application/octet-stream")).run()
-    assert problems(at) == []
-    return at
+def test_the_range_of_tokens_holds_the_final_observations():
+    lake = dataset(2, observations=np.array([0, 4, 15]))
+    batch = run_snippet(open_page("padding", lake, preset="trax-ppo", tokens="true", boundary=2), lake)["batch"]
+    assert batch.decode()["observations"].tolist() == [[0, 4, 15]]
+    falling = dataset(2, observations=np.array([1.0, 2, 300]))
+    batch = run_snippet(open_page("padding", falling, preset="trax-ppo", tokens="true", boundary=2), falling)["batch"]
+    assert batch.decode()["observations"][0, -1] == pytest.approx(300, rel=0.01)
 
 
-def test_an_uploaded_mask_is_drawn_and_its_fault_named():
-    batch = inspector.pad(dataset(*LENGTHS))
-    batch["mask"][0, 2] = False
-    np.savez(file := io.BytesIO(), **batch)
-    at = uploaded("batch.npz", file.getvalue())
-    assert [error.value.split(".")[0] for error in at.error] == ["**The mask has holes"]
-    np.testing.assert_array_equal(drawn(figures(at)[0], "mask"), batch["mask"])
+def test_the_download_is_the_batch_with_its_episodes_numbers(monkeypatch):
+    ds = dataset(*[2, 3] * 7)
+    at, file = downloaded(monkeypatch, "padding", ds, preset="trax-ppo", tokens="true", episodes="10-13")
+    assert file.pop("episode").tolist() == [10, 11, 12, 13]
+    np.testing.assert_equal(file, dict(run_snippet(at, ds)["batch"]))
+    assert file["observation_mask"].ndim == 1
 
 
-def test_a_faulty_batch_with_steps_first_is_drawn_by_episode():
-    batch = inspector.pad(dataset(9, 3, 7, 4, 8))
-    batch["mask"][1, 2] = False
-    np.savez(file := io.BytesIO(), observations=batch["observations"].swapaxes(0, 1), mask=batch["mask"].T)
-    at = uploaded("batch.npz", file.getvalue())
-    assert [error.value.split(".")[0] for error in at.error] == ["**The mask is off by one"]
-    assert "drawn transposed" in texts(at)
-    np.testing.assert_array_equal(drawn(figures(at)[0], "mask"), batch["mask"])
+def test_an_empty_pad_value_is_zero():
+    at = open_page("padding", ds := dataset(2, 1), value=-1)
+    at.text_input(key="value").set_value("").run()
+    assert problems(at) == [] and run_snippet(at, ds)["batch"]["rewards"][1, 1] == 0
 
 
-def test_a_right_torch_mask_passes_until_it_is_said_to_mean_the_opposite():
-    torch.save(inspector.pad(dataset(*LENGTHS), preset="torch").to_torch(), file := io.BytesIO())
-    at = uploaded("batch.pt", file.getvalue())
-    assert "The mask agrees with the data" in texts(at) and not at.error
-    next(group for group in at.main.button_group if "nonzero" in group.label).set_value("real step").run()
-    assert "The mask is inverted" in texts(at)
+def test_packed_rows_show_their_segments_their_attention_and_the_saving():
+    ds = dataset(*LENGTHS)
+    at = open_page("padding", ds, preset="packed")
+    batch, attention = figures(at)
+    assert drawn(batch, "position_ids").tolist() == [[0, 1, 2, 3, 4], [0, 1, 2, 0, 1]]
+    allowed = inspector.pad(ds, preset="packed", length=5, names={"attention": "allowed"})["allowed"]
+    np.testing.assert_array_equal(attention.data[0].z, allowed[1, 0])
+    assert "33.3% fewer rows" in texts(at) and "from 33.3% of the cells to 0%" in texts(at)
 
 
-def test_an_unreadable_upload_is_named_without_its_server_path():
-    (error,) = uploaded("batch.npz", b"PK\x03\x04 cut off").error
-    assert error.value.replace("\\", "").startswith("batch.npz")
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_preset_is_drawn_and_downloaded(kind, monkeypatch):
+    for preset in PAD_PRESETS:
+        at, file = downloaded(monkeypatch, "padding", ds := KINDS[kind](), preset=preset)
+        del file["episode"]
+        expected = dict(named_arrays(run_snippet(at, ds)["batch"]))
+        np.testing.assert_equal(file, expected)
+        assert not at.error and at.dataframe[0].value["Shape"].tolist() == [
+            str(list(a.shape)) for a in expected.values()
+        ]

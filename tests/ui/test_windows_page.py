@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 import inspector
+from inspector.batches.batch import named_arrays
+from inspector.batches.presets import WINDOW_PRESETS
 from inspector.figures.cells import short_number
 from inspector.figures.windows import MAX_CONTEXT
-from tests.batches.helpers import dataset
-from tests.ui.batch_helpers import drawn, marked, run_snippet
-from tests.ui.helpers import EDGES, figures, open_page, texts
+from tests.batches.helpers import KINDS, dataset
+from tests.ui.batch_helpers import downloaded, drawn, marked, run_snippet
+from tests.ui.helpers import EDGES, figures, open_page, problems, texts
 
 LOCATION, TOKENS, ATTENTION, CONTEXT, SAMPLING, OWN_SIDE, OTHER_SIDE = range(7)
 
@@ -19,7 +21,7 @@ def test_the_heatmaps_hold_what_windows_returns(preset):
     for key, array in batch.items():
         np.testing.assert_allclose(drawn(figures(at)[TOKENS], key), array[0].reshape(array.shape[1], -1).T)
     assert at.dataframe[0].value["Shape"].tolist() == [str(list(array.shape)) for array in batch.values()]
-    window = next(trace for trace in figures(at)[LOCATION].data if trace.name == "window")
+    window = next(trace for trace in figures(at)[LOCATION].data if trace.name == "real step")
     assert (window.base[0] + 0.5, window.x[0]) == ((1, 3) if preset == "decision-transformer" else (0, 2))
 
 
@@ -74,6 +76,86 @@ def test_the_rarer_options_cope_with_every_edge(edge):
     assert len(figures(at)) == 7 or "cannot be fitted" in at.error[0].value
 
 
+@pytest.mark.filterwarnings("ignore::inspector.core.errors.InspectorWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_preset_is_drawn_and_downloaded(kind, monkeypatch):
+    ds = KINDS[kind]()
+    for preset in list(WINDOW_PRESETS)[list(KINDS).index(kind) % 2 :: 1 if kind == "dict" else 2]:
+        at, file = downloaded(monkeypatch, "windows", ds, preset=preset, episode=3, step=28, versus="none")
+        assert not at.error and (file.pop("episode"), file.pop("step")) == (3, 28), preset
+        np.testing.assert_equal(file, dict(named_arrays(inspector.windows(ds, preset=preset).at(3, 28))))
+
+
+def test_the_raw_download_is_raw(monkeypatch):
+    ds = dataset(6)
+    _, file = downloaded(monkeypatch, "windows", ds, preset="decision-transformer", context=6, step=0, values="Raw")
+    np.testing.assert_array_equal(file["states"][0], ds.observations[:])
+    assert file["rtg"][0, 0] == pytest.approx(ds.rewards[:].sum())
+
+
+def test_a_chunk_shows_where_each_field_lies_and_which_cells_repeat():
+    at = open_page("windows", dataset(6), preset="lerobot-diffusion", context=4, step=4)
+    location, values = figures(at)[:2]
+    assert list(location.layout.yaxis.ticktext)[1:] == ["observation", "action", "next.reward"]
+    real, repeated = (
+        next(trace for trace in location.data if trace.name == name) for name in ("real step", "repeated step")
+    )
+    assert [(base + 0.5, x) for base, x in zip(real.base, real.x, strict=True)] == [(3, 2), (3, 3), (4, 1)]
+    assert (repeated.base, repeated.x, repeated.y) == ((5.5,), (1,), (2,))
+    assert marked(values, "repeated step") == 2 and not marked(values, "padding")
+    assert next(trace for trace in values.data if trace.name == "next.reward").x0 == 1
+    assert "1 repeated step" in texts(at) and "True = padding" in texts(at)
+    assert "There is no mask" in texts(open_page("windows", dataset(6), preset="diffusion-policy"))
+
+
+def test_burn_in_counts_among_the_steps_that_are_never_trained_on():
+    at = open_page("windows", dataset(200, 30), preset="acme-r2d2", step=0)
+    assert "never trains on 70 steps, in 2 episodes" in texts(at) and marked(figures(at)[LOCATION], "burn-in") == 40
+
+
+def test_a_frame_stack_is_shown_as_frames():
+    at = open_page("windows", KINDS["image"](), preset="gymnasium-frames", step=1)
+    captions = [image.captions[0] for image in at.image]
+    assert captions == [":orange[repeats step 0]"] * 2 + ["step 0", "step 1"]
+
+
+def test_the_step_stays_when_the_preset_or_the_use_changes():
+    at = open_page("windows", dataset(40), context=5)
+    at.selectbox(key="preset").select("decision-transformer").run()
+    assert at.slider(key="step").value == 11
+    next(group for group in at.main.button_group if group.key == "use").set_value("action chunks").run()
+    assert at.selectbox(key="preset").value == "lerobot-act" and at.number_input(key="context").value == 100
+    assert at.slider(key="step").value == 11
+
+
+def test_an_emptied_number_is_not_used():
+    at = open_page("windows", ds := dataset(1100), preset="decision-transformer", step=1099)
+    for key in ("max_timestep", "return_scale"):
+        at.text_input(key=key).set_value("").run()
+    batch = run_snippet(at, ds)["batch"]
+    assert problems(at) == [] and batch["timesteps"][0, -1] == 1099 and batch["rtg"][0, -2] == ds.rewards[-1]
+
+
+def test_every_key_of_a_dict_is_drawn_or_can_be_chosen():
+    def keyed(n):
+        return open_page("windows", dataset(3, observations={f"k{i}": np.ones(3) for i in range(n)}))
+
+    assert drawn(figures(keyed(9))[TOKENS], "observations.k8").shape == (1, 20)
+    assert "observations.k29" in keyed(30).multiselect(key="keys").options
+
+
 def test_numbers_fit_their_cells():
-    values = [0.0, -0.0, 12.0, -0.0421, 0.000625, 1.234, -123.4, -5e5, np.nan, -np.inf]
-    assert list(map(short_number, values)) == ["0", "0", "12", "-.042", "6e-4", "1.23", "-123", "-5e5", "nan", "-inf"]
+    values = [0.0, -0.0, 12.0, -0.0421, 0.000625, 0.0042, 1.234, -123.4, -5e5, np.nan, -np.inf]
+    assert list(map(short_number, values)) == [
+        "0",
+        "0",
+        "12",
+        "-.042",
+        "6.3e-4",
+        ".0042",
+        "1.23",
+        "-123",
+        "-5e5",
+        "nan",
+        "-inf",
+    ]

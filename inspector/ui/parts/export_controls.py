@@ -8,9 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from inspector.batches.padding import PAD_PRESETS
-from inspector.batches.transitions import TRANSITION_PRESETS
-from inspector.batches.windows import WINDOW_PRESETS
+from inspector.batches.kinds import KINDS
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.exports.catalog import FORMATS, OPTIONS, TABLES
@@ -20,7 +18,6 @@ CSV_NUMBERS = 256  # a step with more, such as an image, is unwieldy as text
 _WIDE, _NARROW = 230, 150
 _MOST_STEPS = 1_000_000
 
-_PRESETS = {"padded": PAD_PRESETS, "windows": WINDOW_PRESETS, "transitions": TRANSITION_PRESETS}
 _LABELS = {
     "gamma": "Discount",
     "n_steps": "Steps ahead",
@@ -37,7 +34,7 @@ _LABELS = {
     "missing_final": "Missing final observation",
     "missing_rewards": "Missing rewards",
 }
-_DEFAULTS = {"gamma": 0.99, "n_steps": 1, "context": 20}  # other numbers start empty, which leaves them to the table
+_DEFAULTS = {"gamma": 0.99, "n_steps": 1}  # other numbers start empty, which leaves them to the table
 _RANGES = {"gamma": (0.0, 1.0), "value": (-1e9, 1e9), "time_window": (0, _MOST_STEPS)}
 # What each choice gives as the option's value. None leaves the option out.
 _CHOICES: dict[str, dict[str, Any]] = {
@@ -112,7 +109,7 @@ def _option(name: str, table: str) -> Any:
     option, label = OPTIONS[name], _LABELS[name]
     if name == "preset":
         explanation = "The system whose names, shapes and padding to follow."
-        return kit.pick(label, f"{table}-preset", list(_PRESETS[table]), help=explanation, width=_WIDE)
+        return kit.pick(label, f"{table}-preset", list(KINDS[table].presets), help=explanation, width=_WIDE)
     if option.choices or name in _CHOICES:
         choices = _CHOICES.get(name) or {"not set": None} | {choice: choice for choice in option.choices}
         width = _NARROW if name in _CHOICES else _WIDE

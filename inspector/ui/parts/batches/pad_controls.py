@@ -6,17 +6,17 @@ import numpy as np
 import streamlit as st
 
 from inspector.analysis.episode_numbers import episode_mask, format_numbers
-from inspector.batches.batching.options import SIDES
-from inspector.batches.batching.values import batch_dtype, holds
-from inspector.batches.padding import PAD_PRESETS, PadOptions
-from inspector.batches.windows.scalers import column_statistics
-from inspector.core.dataset import Dataset
+from inspector.batches.dtypes import batch_dtype, holds
+from inspector.batches.presets import PAD_PRESETS, SIDES, PadOptions
+from inspector.batches.scalers import column_statistics
+from inspector.core.column import Column
+from inspector.core.dataset import Dataset, rows_view
 from inspector.core.errors import InspectorError, OptionError
 from inspector.core.indices import Indices
 from inspector.core.nested import leaves
 from inspector.figures.padding import MAX_ROWS
 from inspector.ui import kit
-from inspector.ui.parts.batches.shared import PRESET_HELP, changed
+from inspector.ui.parts.batches.shared import PRESET_HELP, changed, pick_optional
 
 _FIRST_EPISODES = 8
 _LONGEST = 10**7
@@ -33,14 +33,18 @@ class Choice(NamedTuple):
 def choose(data: kit.Data) -> Choice:
     ds, notes = data.ds, list[str]()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = kit.pick("Preset", "preset", list(PAD_PRESETS), width=125, help=PRESET_HELP)
+        name = kit.pick("Preset", "preset", list(PAD_PRESETS), width=150, help=PRESET_HELP)
         preset = PAD_PRESETS[name]
         episodes = _episodes(ds, notes)
-        side = kit.pick("Pad side", "side", SIDES, preset.side, width=100, help="Where the padding goes.")
-        value = kit.pick_number("Pad value", "value", 0, width=90, help="What padding holds. It may be nan or -inf.")
-        chosen = {"side": side, "value": _held(ds, preset, value, notes), **_length(ds, episodes, preset)}
+        about = "What padding holds. It may be nan or -inf."
+        chosen = {"value": _held(ds, preset, pick_optional("Pad value", "value", 0, 0, width=90, help=about), notes)}
+        if preset.pack:
+            chosen |= _packing(ds, episodes)
+        else:
+            chosen["side"] = kit.pick("Pad side", "side", SIDES[:2], width=100, help="Where the padding goes.")
+            chosen |= _length(ds, episodes, preset)
         with st.popover("More", icon=":material/tune:"):
-            chosen |= _reward_range(ds) | _tokens(data, preset, notes)
+            chosen |= (_reward_range(ds) if "rewards" in preset.names else {}) | _tokens(data, preset, notes)
     return Choice(episodes, {"preset": name} | changed(chosen, preset), notes)
 
 
@@ -70,16 +74,25 @@ def _length(ds: Dataset, episodes: Indices, preset: PadOptions) -> dict[str, Any
     return {"boundary": 1}
 
 
+def _packing(ds: Dataset, episodes: Indices) -> dict[str, Any]:
+    length = kit.pick_int("Row length", "row_length", 1, _LONGEST, int(ds.lengths[episodes].max()), width=110)
+    about = "cut drops the steps past the row's length, and with them the ending. split puts them in further rows."
+    chosen: dict[str, Any] = {"length": length}
+    chosen["pack"] = kit.pick("Longer episodes", "pack", ("cut", "split"), width=130, help=about)
+    if kit.pick_flag("Add attention_mask", "with_attention", help="The mask that is drawn below, as an array."):
+        chosen["names"] = {"attention": "attention_mask"}
+    return chosen
+
+
 def _held(ds: Dataset, preset: PadOptions, value: Any, notes: list[str]) -> Any:
     """The pad value, for those fields whose dtype can hold it."""
-    fields: dict[str, Any] = {"observations": ds.observations, "actions": ds.actions, "rewards": ds.rewards or {}}
-    if preset.names.get("infos"):
-        fields["infos"] = ds.extras
+    fields: dict[str, Any] = {"observations": ds.observations, "actions": ds.actions, "rewards": ds.rewards}
+    fields = {role: own for role, own in (fields | {"infos": ds.extras}).items() if own and role in preset.names}
     unable = {
         role: dtype
         for role, columns in fields.items()
         for _, column in leaves(columns)
-        if not holds(dtype := batch_dtype(column.dtype, preset.dtype), value)
+        if not holds(dtype := batch_dtype(column.dtype, preset.dtype_of(role)), value)
     }
     notes += [
         f"The {role} are {dtype}, which cannot hold {value}, so they are padded with 0."
@@ -113,19 +126,25 @@ def _tokens(data: kit.Data, preset: PadOptions, notes: list[str]) -> dict[str, A
         notes.append(str(error))
         return {}
     notes.append("The spaces of the tokens are the ranges seen in this data. In Python, give your environment's.")
-    return {"vocab_size": vocab_size, "precision": precision, **spaces}
+    bounds = [abs(np.array(space[side])).max() for space in spaces.values() for side in space.keys() - {"n"}]
+    widest = float(max([*bounds, preset.max_range[1]]))  # or values past Trax's own range would be clipped
+    return {"vocab_size": vocab_size, "precision": precision, "max_range": (-widest, widest), **spaces}
 
 
 def seen_space(ds: Dataset, name: str, vocab_size: int) -> dict[str, Any]:
     column = ds.observations if name == "observation" else ds.actions
-    if isinstance(column, dict) or not column.is_numeric:
+    if not isinstance(column, Column) or not column.is_numeric:
         raise OptionError(f"There are no tokens, because each {name} would have to be one array of numbers.")
-    low, high = column_statistics("min_max", column).values()
+    columns: list[Any] = [column]
+    if name == "observation" and ds.final_observations is not None:  # they become tokens too
+        columns.append(rows_view(ds.final_observations, np.flatnonzero(ds.has_final)))
+    ranges = [column_statistics("min_max", one) for one in columns]
+    low, high = np.min([one["minimum"] for one in ranges], axis=0), np.max([one["maximum"] for one in ranges], axis=0)
     if np.isnan(low).any():
         raise OptionError(f"There are no tokens, because an {name} holds NaN.")
     if column.dtype.kind in "biu" and low.min() >= 0 and high.max() < vocab_size:
         return {"n": int(high.max()) + 1}
     if low.size > _LISTED_BOUNDS:
         low, high = low.min(), high.max()
-    low, high = (np.clip(bound, *PadOptions.max_range) for bound in (low, high))
+    low, high = (np.where(np.isinf(bound), np.clip(bound, *PadOptions.max_range), bound) for bound in (low, high))
     return {"low": (np.floor(low * 100) / 100).tolist(), "high": (np.ceil(high * 100) / 100).tolist()}

@@ -1,16 +1,14 @@
 """What both pages need: shared texts, and the table of outputs with its download."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
-from inspector.batches.batching.batch import flat
-from inspector.batches.batching.rows import LazyRows
-from inspector.core.dataset import Dataset
-from inspector.exports.exporting import export_bytes
-from inspector.exports.planning import plan_export
+from inspector.batches.batch import Batch, named_arrays
 from inspector.ui import kit
 
 PRESET_HELP = "The system whose key names, shapes, dtypes and padding to follow. The other controls override it."
@@ -27,29 +25,42 @@ def changed(chosen: Mapping[str, Any], preset: Any) -> dict[str, Any]:
     return {name: value for name, value in chosen.items() if value != getattr(preset, name)}
 
 
-def output_rows(rows: LazyRows, n_rows: int) -> list[dict[str, str]]:
-    """The key, shape and dtype of each array in a batch of so many rows. It reads none."""
-    empty = rows[:0]
-    return [
-        {
-            "Key": name,
-            "Shape": str(list(array.shape if name in empty.shared else (n_rows, *array.shape[1:]))),
-            "Type": str(array.dtype) if array.dtype.kind in "biufc" else "text",
-        }
-        for name, array in flat(empty)
-    ]
+def pick_optional(label: str, key: str, default: float | None, if_empty: Any, **settings: Any) -> Any:
+    """Ask for a number, where an empty field means `if_empty` and not the default."""
+    placeholder = str(if_empty).lower()
+    number = kit.pick_number(
+        label, key, None if default is None else float(default), placeholder=placeholder, **settings
+    )
+    return number if st.session_state[key].strip() else if_empty
 
 
-def download(data: kit.Data, label: str, ds: Dataset, table: str, size: int, options: Mapping[str, Any]) -> None:
+def output_rows(batch: Batch, n_rows: int) -> list[dict[str, str]]:
+    """List the key, shape and dtype of each array, as they would be in a batch of so many rows."""
+    rows = []
+    for key, value in batch.items():
+        length = n_rows * batch.cells[key].shape[1] if key in batch.flat else n_rows
+        for name, array in named_arrays({key: value}):
+            shape = list(array.shape if key in batch.shared else (length, *array.shape[1:]))
+            rows.append(
+                {"Key": name, "Shape": str(shape), "Type": str(array.dtype) if array.dtype.kind in "biufc" else "text"}
+            )
+    return rows
+
+
+def download(data: kit.Data, label: str, kind: str, size: int, arrays: Callable[[], Mapping[str, Any]]) -> None:
+    """Offer these very arrays. An export would give each of them an axis of rows."""
     if size > _DOWNLOAD_BYTES:
         st.caption("This is too large for a download. The Python below gives it.")
         return
 
     def build() -> bytes:
-        return export_bytes(plan_export(ds, "npz", table, **options))
+        plain = {name: a.astype(str) if a.dtype.hasobject else a for name, a in named_arrays(arrays())}
+        np.savez(file := io.BytesIO(), **plain)
+        return file.getvalue()
 
-    name = f"{Path(data.name).stem}-{table}.npz"
-    kit.download_button(label, build, name, "application/zip", help="An npz of these arrays.")
+    kit.download_button(
+        label, build, f"{Path(data.name).stem}-{kind}.npz", "application/zip", help="An npz of these arrays."
+    )
 
 
 def doubling(chosen: int | None, up_to: int) -> list[int]:

@@ -5,76 +5,87 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-import inspector
-from inspector.batches.masks.attention import fully_masked
-from inspector.batches.windows import WINDOW_PRESETS, Windows, coverage
-from inspector.batches.windows.scalers import SCALERS
+from inspector.batches import coverage
+from inspector.batches.batch import named_arrays
+from inspector.batches.presets import WINDOW_PRESETS
+from inspector.batches.scalers import SCALERS
+from inspector.batches.windows import Windows, window_rows
+from inspector.core.column import ArrayColumn
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 from inspector.core.nested import leaves
 from inspector.figures import windows as figures
 from inspector.figures.frames import is_picture, picture
-from inspector.figures.windows import MAX_CONTEXT, TOKENS, Window, window_at
+from inspector.figures.windows import MAX_CONTEXT, MAX_KEYS, Window, window_at
 from inspector.ui import kit
 from inspector.ui.parts.batches import shared
-from inspector.ui.parts.batches.window_controls import Choice, fitted_windows
+from inspector.ui.parts.batches.window_controls import Choice, fitted_windows, presets_for
 
-_FRAMES, _CAMERAS, _FRAME_HEIGHT = 10, 2, 72
-_VALUES = ("Scaled", "Raw")
+_FRAMES, _FRAME_HEIGHT, _STACK_HEIGHT = 10, 72, 150
+_TOKEN_ROLES = ("returns_to_go", "observations", "actions")  # a transformer gets a token for each that it has
 _NO_OTHER = "none"
 
 
-def tokens_card(data: kit.Data, window: Window, choice: Choice) -> None:
-    explanation = f"A column is one step, which becomes three tokens: {', '.join(TOKENS)}. Hatched cells are padding."
-    with kit.card("What the model is given", explanation):
-        options, first_entry = window.rows.options, 0
-        is_scaled = options.return_scale != 1 or any(getattr(options, name) is not None for name in SCALERS)
-        if (last := figures.hidden_entries(window)) or is_scaled:
-            with st.container(horizontal=True, vertical_alignment="bottom"):
-                about = "Scaled is what the model gets. Raw is the same window before the scalers and the return scale."
-                if (
-                    is_scaled
-                    and kit.pick("Values", "values", _VALUES, widget=st.segmented_control, help=about) == "Raw"
-                ):
-                    unscaled: dict[str, Any] = choice.options | dict.fromkeys(SCALERS) | {"return_scale": 1}
-                    window = window_at(
-                        inspector.windows(data.ds, choice.context, **unscaled), choice.episode, choice.step
-                    )
-                if last:
-                    about = "Long vectors are drawn a few entries at a time."
-                    first_entry = kit.pick_int("From entry", "entry", 0, last, 0, width=130, help=about)
-        kit.chart(figures.window_figure(window, first_entry=first_entry), "window")
-        _unplotted(data.ds, window)
+def values_card(window: Window) -> None:
+    about = "A column is one step. Hatched cells hold a pad value, and dotted ones repeat the nearest step."
+    with kit.card("What the model is given", about):
+        _frames(window)
+        names, first_entry = window.drawable(), 0
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            if len(names) > MAX_KEYS:
+                label = f"Arrays to draw, {MAX_KEYS} of the {len(names):,} at a time"
+                names = kit.pick_many(label, "keys", names, names[:MAX_KEYS], max_selections=MAX_KEYS)
+            if last := figures.hidden_entries(window):
+                about = "Long vectors are drawn a few entries at a time."
+                first_entry = kit.pick_int("From entry", "entry", 0, last, 0, width=130, help=about)
+        if names:
+            kit.chart(figures.window_figure(window, first_entry=first_entry, names=names), "window")
+        for name, (_, array) in window.arrays.items():
+            if array.dtype.kind not in "biufc":
+                kit.table({"position": range(len(array)), name: list(map(kit.values_text, array))}, most=5)
 
 
-def _unplotted(ds: Dataset, window: Window) -> None:
-    """The newest steps of what a heatmap cannot show: pictures and text."""
-    steps = window.steps[-_FRAMES:]
-    rows = slice(ds.offsets[window.episode] + steps.start, ds.offsets[window.episode] + steps.stop)
-    for name, column in [pair for pair in leaves(ds.observations, "observation") if is_picture(pair[1])][:_CAMERAS]:
-        st.caption(f"{kit.md(name)} as stored, at the window's last {kit.count(len(steps), 'step')}")
+def _frames(window: Window) -> None:
+    """Show the pictures among the observations, as the batch holds them: the cells up to the newest step."""
+    for name, (key, array) in window.arrays.items():
+        if window.batch.roles[key] != "observations" or not is_picture(ArrayColumn(array)):
+            continue
+        cells = window.batch.cells[key]
+        stop = min(len(array), max(_FRAMES, int(cells.newest[1].max(initial=0)) + 2))
+        positions = range(max(0, stop - _FRAMES), stop)
+        part = f", positions {positions[0]:,} to {positions[-1]:,}" if len(positions) < len(array) else ""
+        st.caption(kit.md(name + part))
         with st.container(horizontal=True, gap="xsmall"):
-            for step, frame in zip(steps, column[rows], strict=True):
-                shown = picture(frame, _FRAME_HEIGHT)
-                st.image(shown.encoded, f"step {step:,}", shown.width, output_format="PNG")
-    if texts := {name: column for name, column in ds.named_columns().items() if not column.is_numeric}:
-        columns = {name: list(map(kit.values_text, column[rows])) for name, column in texts.items()}
-        kit.table({"step": list(steps), **columns})
+            for position in positions:
+                caption = f"step {cells.steps[0, position]:,}"
+                if not cells.real[0, position]:
+                    caption = f":orange[repeats {caption}]" if cells.repeats else ":orange[padding]"
+                shown = picture(array[position], _STACK_HEIGHT if len(array) <= _FRAMES // 2 else _FRAME_HEIGHT)
+                st.image(shown.encoded, caption, shown.width, output_format="PNG")
 
 
 def attention_card(window: Window) -> None:
-    explanation = "A token may attend to real tokens that are not later than itself. Each step is three tokens."
-    with kit.card("Attention mask", explanation):
+    roles = [role.replace("_", "-") for role in _TOKEN_ROLES if role in window.rows.spans]
+    about = (
+        f"A token attends to real tokens that are not later than itself. A step has a token for: {', '.join(roles)}."
+    )
+    with kit.card("Attention mask", about):
         figure = st.container()
         diagonal = kit.pick_flag("Let each position attend to itself", "diagonal")
         with figure:
-            kit.chart(figures.attention_figure(window.real, diagonal), "attention")
+            kit.chart(figures.attention_figure(_real_tokens(window), diagonal=diagonal), "attention")
 
 
 def attention_warning(window: Window) -> None:
-    n_rows = len(TOKENS) * int(fully_masked(window.real).sum())
+    n_rows = int(_real_tokens(window).argmax())
     if n_rows and not st.session_state.get("diagonal"):
         st.warning(f"**{n_rows:,} attention rows are fully masked.** {shared.FULLY_MASKED}", icon=":material/warning:")
+
+
+def _real_tokens(window: Window) -> Array:
+    """Without a mask, the model takes every token for real."""
+    spans = window.rows.spans
+    return (window.cells.real[0] | ("mask" not in spans)).repeat(sum(role in spans for role in _TOKEN_ROLES))
 
 
 def context_card(data: kit.Data, choice: Choice) -> None:
@@ -90,32 +101,50 @@ def cost_text(data: kit.Data, choice: Choice) -> str:
 
 
 def _context_costs(data: kit.Data, choice: Choice) -> tuple[list[int], Array]:
+    anchor = WINDOW_PRESETS[choice.options["preset"]].anchor
     contexts = shared.doubling(choice.context, min(int(data.ds.lengths.max()), MAX_CONTEXT))
-    anchoring = {name: value for name, value in choice.options.items() if name in ("preset", "top_step_fraction")}
-    return contexts, kit.cached(data, _padded_shares, contexts, anchoring)
+    contexts = [context for context in contexts if isinstance(anchor, str) or context > anchor]
+    return contexts, kit.cached(data, _padded_shares, contexts, _anchoring(choice))
+
+
+def _anchoring(choice: Choice) -> dict[str, Any]:
+    """Keep the options that decide which windows there are."""
+    kept = {
+        name: value
+        for name, value in choice.options.items()
+        if name in ("preset", "top_step_fraction", "edge", "stride")
+    }
+    return kept | dict.fromkeys(SCALERS)
 
 
 def _padded_shares(ds: Dataset, contexts: list[int], anchoring: dict[str, Any]) -> Array:
-    return coverage.padded_shares(inspector.windows(ds, observation_scaler=None, **anchoring), contexts)
+    return coverage.padded_shares(window_rows(ds, **anchoring).anchors, contexts)
 
 
-def sampling_card(rows: Windows, episode: int) -> None:
-    explanation = "Windows are drawn uniformly, so a step that more of them hold is trained on more often."
-    with kit.card(f"How often each step of episode {episode:,} is sampled", explanation):
-        kit.chart(figures.sampling_figure(coverage.times_sampled(rows, episode)), "sampling")
-        never = coverage.steps_never_sampled(rows)
-        if never.any():
-            steps, episodes = kit.count(int(never.sum()), "step"), kit.count(int((never > 0).sum()), "episode")
-            st.markdown(f":orange[This preset never trains on {steps}, in {episodes}.]")
+def _never_trained(ds: Dataset, context: int, burn_in: int, anchoring: dict[str, Any]) -> tuple[int, int]:
+    never = coverage.steps_never_trained(window_rows(ds, context, **anchoring).anchors, burn_in)
+    return int(never.sum()), int(np.count_nonzero(never))
+
+
+def sampling_card(data: kit.Data, rows: Windows, choice: Choice) -> None:
+    about = "Windows are drawn uniformly, so a step that more of them hold, past the burn-in, is trained on more often."
+    with kit.card(f"How often each step of episode {choice.episode:,} is trained on", about):
+        times = coverage.times_trained(rows.anchors, choice.episode, choice.burn_in)
+        kit.chart(figures.sampling_figure(times), "sampling")
+        n_steps, n_episodes = kit.cached(data, _never_trained, choice.context, choice.burn_in, _anchoring(choice))
+        if n_steps:
+            steps, episodes = kit.count(n_steps, "step"), kit.count(n_episodes, "episode")
+            reason = f" A burn-in of {choice.burn_in:,} is counted." if choice.burn_in else ""
+            st.markdown(f":orange[This preset never trains on {steps}, in {episodes}.]{reason}")
         else:
             st.markdown(f"Every step is in at least one of the {kit.count(len(rows), 'window')}.")
 
 
 def comparison_card(data: kit.Data, window: Window, choice: Choice) -> None:
     name = choice.options["preset"]
-    others = [preset for preset in WINDOW_PRESETS if preset != name]
-    # The Decision Transformer's scaler is fitted on every observation, so on large data it has to be asked for.
-    usual = _NO_OTHER if not data.is_small else others[0] if name != "d3rlpy" else others[-1]
+    others = [preset for preset in presets_for(window.rows.options.use) if preset != name]
+    # Some presets fit a scaler on every observation, so on large data a comparison has to be asked for.
+    usual = _NO_OTHER if not data.is_small else "decision-transformer" if name == "d3rlpy" else others[0]
     with kit.card("Two presets on the same step", "Outlined cells differ from the other side."), kit.guard():
         with st.container(horizontal=True, vertical_alignment="bottom"):
             other_name = kit.pick("Compare with", "versus", [*others, _NO_OTHER], usual, width=200)
@@ -123,18 +152,19 @@ def comparison_card(data: kit.Data, window: Window, choice: Choice) -> None:
                 return
             step, anchor = choice.step, WINDOW_PRESETS[other_name].anchor
             about = "One preset names a window by its first step, and the other by its last."
-            if anchor != window.rows.options.anchor and kit.pick_flag("Line up their steps", "line_up", help=about):
-                step = window.steps[0 if anchor == "first" else -1]
-        other = window_at(fitted_windows(data, choice.context, {"preset": other_name}), choice.episode, step)
+            differ = {anchor, window.rows.options.anchor} == {"first", "last"}
+            if differ and kit.pick_flag("Line up their steps", "line_up", help=about):
+                step = int(window.steps[0 if anchor == "first" else -1])
+        context = max(choice.context, anchor + 1) if isinstance(anchor, int) else choice.context
+        other = window_at(fitted_windows(data, context, {"preset": other_name}), choice.episode, step)
         sides = {name: (window, other), other_name: (other, window)}
         for column, (label, (own, against)) in zip(st.columns(2), sides.items(), strict=True):
             with column:
                 st.caption(f"**{label}** holds {steps_text(own)}.")
                 kit.chart(figures.window_figure(own, against), f"side-{label}")
         mine, theirs = _conventions(window), _conventions(other)
-        rows = [
-            {"Differs in": key, name: mine[key], other_name: theirs[key]} for key in mine if mine[key] != theirs[key]
-        ]
+        pairs = {key: (mine.get(key, "none"), theirs.get(key, "none")) for key in mine | theirs}
+        rows = [{"Differs in": key, name: a, other_name: b} for key, (a, b) in pairs.items() if a != b]
         kit.table(rows)
 
 
@@ -144,14 +174,16 @@ def steps_text(window: Window) -> str:
 
 
 def _conventions(window: Window) -> dict[str, str]:
-    options, found = window.rows.options, {}
-    for role in WINDOW_PRESETS["d3rlpy"].names:
-        key = options.names.get(role)
-        arrays = leaves(window.batch[key], key) if key and key in window.batch else ()
+    options, found, batch = window.rows.options, {}, window.batch
+    for role in dict.fromkeys(batch.roles.values()):
+        arrays = named_arrays({key: batch[key] for key in batch.roles if batch.roles[key] == role})
         first, *others = [f"{name} {list(array.shape)} {array.dtype}" for name, array in arrays] or ["none"]
-        found[role.replace("_", "-")] = f"{key}, a dict of {len(others) + 1} arrays" if others else first
+        found[role.replace("_", "-")] = f"{first}, and {len(others)} more" if others else first
     found |= {
-        "the anchor is the window's": f"{options.anchor} step",
+        "the anchor's position": str(options.anchor),
+        "outside the episode": window.rows.anchors.main.edge,
+        "steps between anchors": str(options.stride),
+        "final observation": "is a step" if options.final_observation else "is no step",
         "windows sampled": f"{len(window.rows):,}",
         "first timestep": str(options.first_timestep),
         "highest timestep": str(options.max_timestep).lower(),

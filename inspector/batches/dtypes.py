@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from inspector.batches.presets import NARROW
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array
 
-NARROW = "32-bit"  # the `dtype` that keeps the stored kind and halves 64 bits, as JAX does
-
 
 def batch_dtype(stored: np.dtype[Any], wanted: Any) -> np.dtype[Any]:
-    """`wanted` is None for the stored dtype, NARROW, or a dtype. Text stays text."""
+    """Choose a field's dtype. `wanted` is None for the stored dtype, NARROW, or a dtype. Text stays text."""
     if stored.kind not in "biuf":
         return stored
     if wanted is None:
@@ -24,9 +23,12 @@ def batch_dtype(stored: np.dtype[Any], wanted: Any) -> np.dtype[Any]:
 
 
 def narrowed(array: Array, dtype: np.dtype[Any], name: str) -> Array:
-    """The array in this dtype. Integers that would wrap around are refused."""
-    if array.dtype != dtype and dtype.kind in "iu" and array.size:
-        for extreme in (array.min().item(), array.max().item()):
+    """Cast the array, and refuse values that would wrap around or lose their fraction."""
+    if array.dtype == dtype or array.dtype == bool:
+        return array.astype(dtype, copy=False)
+    if dtype.kind in "iub" and array.size:
+        fractions = array[array % 1 != 0][:1].tolist() if array.dtype.kind == "f" else []
+        for extreme in (array.min().item(), array.max().item(), *fractions):
             if not holds(dtype, extreme):
                 raise OptionError(f"{name} holds {extreme:,}, which {dtype} cannot. Set `dtype` to None to keep it.")
     with np.errstate(over="ignore"):  # a float that is too large shows as infinity
@@ -34,7 +36,7 @@ def narrowed(array: Array, dtype: np.dtype[Any], name: str) -> Array:
 
 
 def holds(dtype: np.dtype[Any], value: Any) -> bool:
-    """Whether the dtype holds this number, but for the rounding of floats."""
+    """Tell whether the dtype holds this number, but for the rounding of floats."""
     if value == 0:
         return True
     if dtype.kind == "f":
@@ -45,7 +47,7 @@ def holds(dtype: np.dtype[Any], value: Any) -> bool:
 
 
 def pad_value(value: Any, role: str, dtype: np.dtype[Any]) -> Any:
-    """What the option `value` means for one field."""
+    """Give what the option `value` means for one field."""
     if dtype.kind not in "biuf":
         return "" if dtype.kind == "O" else np.zeros((), dtype)[()]
     number = value.get(role, 0) if isinstance(value, Mapping) else value

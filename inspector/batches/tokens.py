@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.batches.batching.options import as_bounds
+from inspector.batches.options import as_bounds
 from inspector.core.column import Column
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array
@@ -125,10 +125,10 @@ class TokenLayout:
 
 
 def serializer(
-    option: str, space: Any, column: Nested[Column], vocab_size: int, precision: int, max_range: Any
+    option: str, space: Any, column: Nested[Column] | None, vocab_size: int, precision: int, max_range: Any
 ) -> Discrete | Box:
     """For the space that `option` gives, checked against the column."""
-    if isinstance(column, dict) or not column.is_numeric:
+    if not isinstance(column, Column) or not column.is_numeric:
         raise OptionError(
             f"Tokens need one array of numbers for `{option}`. Pick one in `fields`, or omit `vocab_size`."
         )

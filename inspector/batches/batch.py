@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from inspector.batches.cells import Cells
 from inspector.core.errors import InspectorError, LimitError, OptionError
+from inspector.core.indices import Indices
 from inspector.core.nested import leaves, map_leaves
 
 # Far above any batch that an accelerator takes, and low enough to stop a mistyped length before the machine swaps.
@@ -22,19 +24,51 @@ class MissingKeyError(InspectorError, KeyError):
 class Batch(dict[str, Any]):
     """A dict of NumPy arrays. Dict observations stay nested dicts."""
 
-    shared: tuple[str, ...] = ()  # keys that describe every row, and so have no batch axis
+    shared: tuple[str, ...] = ()  # keys that describe all rows, and so have no batch axis
+    flat: tuple[str, ...] = ()  # keys whose rows lie end to end, with shape (B * W, ...)
     integral: tuple[str, ...] = ()  # keys that index an embedding, so their tensors are int64
 
+    def __init__(self, *items: Any, **named: Any) -> None:
+        super().__init__(*items, **named)
+        self.roles: dict[str, str] = {}  # of the keys that hold steps
+        self.cells: dict[str, Cells] = {}
+
+    def put(self, key: str, value: Any, role: str, cells: Cells) -> None:
+        self[key], self.roles[key], self.cells[key] = value, role, cells
+
+    @property
+    def steps(self) -> dict[str, Indices]:
+        """For each key that holds steps, the (episode, step) behind each cell, and -1 on padding.
+
+        Each has shape (B, T, 2), whatever the layout. T is 1 for a key without a time axis.
+        """
+        return {key: cells.places() for key, cells in self.cells.items()}
+
     def to_torch(self, device: Any = None) -> dict[str, Any]:
-        """The same keys as tensors. On the CPU they share the arrays' memory. Text stays in NumPy arrays."""
+        """Turn the arrays into tensors. On the CPU they share the arrays' memory. Text stays in NumPy arrays.
+
+        Args:
+            device: A torch device or its name. By default the CPU.
+
+        Returns:
+            A dict with the same keys and shapes.
+        """
         device = torch_device(device)
         tensors: dict[str, Any] = {key: map_leaves(partial(_tensor, device), value) for key, value in self.items()}
         return tensors | {key: tensors[key].long() for key in self.integral}
 
+    def by_rows(self) -> dict[str, Any]:
+        """Give the arrays, with the rows of a flat layout on an axis of their own again."""
+        return self | {key: map_leaves(partial(_unflattened, self.cells[key].shape), self[key]) for key in self.flat}
+
     def row(self, i: int) -> "Batch":
-        """One row, without the batch axis. Its text is in lists, since a DataLoader cannot collate arrays of text."""
+        """Take one row, without the batch axis. Its text is in lists, since a DataLoader cannot collate arrays of text.
+
+        A row has no `steps`, because a DataLoader would give the first row's to the batch that it collates.
+        """
         row = Batch(
-            (key, value if key in self.shared else map_leaves(partial(_row, i), value)) for key, value in self.items()
+            (key, value if key in self.shared else map_leaves(partial(_row, i), value))
+            for key, value in self.by_rows().items()
         )
         row.integral = self.integral
         return row
@@ -43,15 +77,19 @@ class Batch(dict[str, Any]):
         hint = ""
         if any(word in str(key) for word in ("reward", "return", "rtg")) and not {"reward", "rewards"} & self.keys():
             hint = " The dataset has no rewards; if its source holds them, name them in `fields`."
+        elif "action" in str(key) and not {"action", "actions"} & self.keys():
+            hint = " If the source holds actions, name them in `fields`."
         raise MissingKeyError(f"This batch has no {key!r}. Its keys are: {', '.join(self)}.{hint}")
 
     def __repr__(self) -> str:
-        arrays = ", ".join(f"{name}: {np.asarray(array).dtype}{list(np.shape(array))}" for name, array in flat(self))
+        arrays = ", ".join(
+            f"{name}: {np.asarray(array).dtype}{list(np.shape(array))}" for name, array in named_arrays(self)
+        )
         return f"Batch({arrays})"
 
 
-def flat(batch: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """Every array of a batch with its dotted name."""
+def named_arrays(batch: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """List every array of a batch with its dotted name."""
     return list(leaves(dict(batch)))
 
 
@@ -64,7 +102,7 @@ def require_room(n_rows: int, row_bytes: int, advice: str) -> None:
 
 
 def torch_device(device: Any) -> Any:
-    """The torch.device of this name, checked to be usable here."""
+    """Give the torch.device of this name, if it can be used here."""
     import torch
 
     try:
@@ -76,6 +114,10 @@ def torch_device(device: Any) -> Any:
 
 def _row(i: int, array: Any) -> Any:
     return array[i : i + 1].tolist()[0] if array.dtype.kind in "OUS" else array[i]
+
+
+def _unflattened(shape: tuple[int, ...], array: Any) -> Any:
+    return array.reshape(*shape, *array.shape[1:])
 
 
 def _tensor(device: Any, array: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from inspector.batches.batching.batch import Batch
+from inspector.batches.batch import Batch
 from inspector.core.indices import Indices
 
 

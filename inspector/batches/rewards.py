@@ -3,7 +3,7 @@
 import numpy as np
 
 from inspector.analysis.returns import sums_to_go
-from inspector.batches.windows.presets import WindowOptions
+from inspector.batches.presets import WindowOptions
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array, Indices, offsets_of
 
@@ -37,7 +37,7 @@ class WindowRewards:
             self._known[episode] = True
 
     def after(self, rows: Indices, episodes: Indices) -> Array:
-        """The return-to-go once the steps in these rows are over."""
+        """Give the return-to-go once the steps in these rows are over."""
         ends = self.ds.offsets[episodes + 1] - 1
         return np.where(rows == ends, self._left[episodes], self.to_go[np.minimum(rows + 1, ends)])
 
@@ -47,13 +47,11 @@ class WindowRewards:
             if options.delay_rewards:
                 totals, rewards = np.add.reduceat(rewards, offsets[:-1]), np.zeros(len(rewards))
                 rewards[offsets[1:] - 1] = totals
-            earlier = rewards
-            if options.shift_rewards or options.target_return is not None:
-                earlier = np.roll(rewards, 1)
-                earlier[offsets[:-1]] = 0
             if options.target_return is None:
                 to_go = sums_to_go(rewards, lengths)
             else:  # read backwards, the sum so far is a sum to go
+                earlier = np.roll(rewards, 1)
+                earlier[offsets[:-1]] = 0
                 to_go = options.target_return - sums_to_go(earlier[::-1], lengths[::-1])[::-1]
             left = to_go[offsets[1:] - 1] - rewards[offsets[1:] - 1]
-        return earlier if options.shift_rewards else rewards, to_go, left
+        return rewards, to_go, left

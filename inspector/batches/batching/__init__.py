@@ -1,1 +1,0 @@
-"""What padded batches, windows and transitions share: options, the gather, and the batch itself."""
