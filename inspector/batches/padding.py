@@ -161,7 +161,7 @@ class PaddedRows(LazyRows):
                 leading_padding(options.side, pieces.counts, self.width),
             )
             steps = Grid(pieces.episodes, pieces.firsts, starts, pieces.counts, self.width, leads)
-        cells = dict.fromkeys([*sampler.columns, "mask", "first", "position_ids", "seq_idx"], steps)
+        cells: dict[str, Cells] = dict.fromkeys([*sampler.columns, "mask", "first", "position_ids", "seq_idx"], steps)
         if isinstance(steps, Grid):
             cells |= {"observations": steps.widened(0)} if options.final_observation else {}
             cells |= {"actions": steps.widened(0)} if options.flat_actions and not self.tokens else {}

@@ -7,6 +7,9 @@ from inspector.batches.batch import named_arrays
 from tests.batches.helpers import episode
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:The standard `reward_scaler`")
+
+
 def history(ep, n):
     to_go = np.cumsum(ep.rewards[::-1])[::-1]
     return ep.actions[:n], ep.rewards[:n, None], to_go[:n, None], np.arange(1, n + 1)
