@@ -1,46 +1,69 @@
-"""Decoded rows are kept under one byte budget, because a gather from a compressed file costs a whole block."""
+"""Bounded caches. Decoded rows share one byte budget, because a gather from a compressed file costs a whole block."""
 
 import os
 import threading
 import uuid
 from abc import abstractmethod
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.indices import Array, Indices
 from inspector.core.views import PartedColumn
 
+T = TypeVar("T")
+
 CACHE_BYTES = 256 * 2**20
 _ENTRY_BYTES = 512  # the bookkeeping of one entry, so that countless tiny ones are bounded too
 
 
-class ByteCache:
-    """Read-only arrays, least recently used out first. The newest stays even if it is over the budget alone."""
+class SharedCache:
+    """A least-recently-used cache for several threads. A value that alone exceeds the budget displaces all others."""
 
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
+    def __init__(self, budget: int, size_of: Callable[[Any], int] = lambda _: 1) -> None:
+        self.budget, self._size_of = budget, size_of
         self.clear()
 
     def clear(self) -> None:
-        self._entries: OrderedDict[Hashable, Array] = OrderedDict()
-        self._lock = threading.Lock()
-        self.used = 0
+        self._entries = LRUCache[Hashable, Any](self.budget, lambda value: min(self._size_of(value), self.budget))
+        self._lock = threading.RLock()
 
-    def get(self, key: Hashable, make: Callable[[], Array]) -> Array:
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return the cached value, or cache `make()`. Other threads are not held up while it runs."""
+        with self._lock, suppress(KeyError):
+            return self._entries[key]
+        value = make()
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                return self._entries[key]
-        array = make()
+            self._entries[key] = value
+        return value
+
+    def drop(self, key: Hashable) -> None:
+        with self._lock:
+            self._entries.pop(key, None)
+
+    @property
+    def used(self) -> float:
+        return self._entries.currsize
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+class ByteCache(SharedCache):
+    """A cache of arrays with a budget in bytes. It makes them read-only, since all readers get the same array."""
+
+    def __init__(self, budget: int) -> None:
+        super().__init__(budget, _size)
+
+    def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        array = super().get(key, make)
         array.flags.writeable = False
-        with self._lock:
-            if key not in self._entries:
-                self._entries[key] = array
-                self.used += _size(array)
-            while self.used > self.budget and len(self._entries) > 1:
-                self.used -= _size(self._entries.popitem(last=False)[1])
         return array
 
 
@@ -65,7 +88,7 @@ class BlockColumn(PartedColumn):
 
     @abstractmethod
     def decode(self, block: int) -> Array:
-        """All rows of one block. Bytes that cannot be decoded raise an InspectorError."""
+        """Decode all rows of one block. Bytes that cannot be decoded raise an InspectorError."""
 
     def part(self, number: int) -> Column:
         return ArrayColumn(CACHE.get((self._key, number), lambda: self.decode(number)))

@@ -5,18 +5,16 @@ import json
 import os
 import re
 import shutil
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from inspector.core.version import __version__
 from inspector.exports.destination import WriteError, check_destination, move_into_place
-
-if sys.platform != "win32":
-    import fcntl
 
 # Not `part` or `shard`, which tell a reader that an episode may run on into the next file.
 _SHARD = re.compile(r"data-\d{5,}\.\w+")
@@ -110,16 +108,14 @@ def _require_only_shards(folder: Path, name: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"))  # beside the folder, which is renamed while it is held
     try:
-        with suppress(OSError):  # a file system without locks
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise WriteError(f"Another conversion is writing {folder}. Wait for it, or stop it.") from error
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise WriteError(f"Another conversion is writing {folder}. Wait for it, or stop it.") from error
+    try:
         yield
     finally:
-        os.close(descriptor)
+        with suppress(OSError):  # on Windows it is open, and filelock deletes it on release
+            Path(lock.lock_file).unlink()
+        lock.release()
