@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from inspector.containers.files import File, temporary_copy
 from inspector.containers.folders import Folder, Once, Opener
@@ -14,6 +14,9 @@ from inspector.core.errors import MissingExtraError, ReadError
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 _WEB = ("http://", "https://")
+_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*(<!--.*-->\s*)?<(!doctype html|html|head)\b", re.IGNORECASE | re.DOTALL)
+_HEAD_BYTES = 4096
+_UNSENDABLE = re.compile(r'[^!-~]|["<>]|%(?![0-9A-Fa-f]{2})')
 _PATIENCE_SECONDS = 60  # of silence; a download that keeps going may take any time
 
 
@@ -22,18 +25,38 @@ def is_url(source: object) -> bool:
 
 
 def url_name(url: str) -> str:
-    """Without the password or the signed query that it may carry, since names end up in reports."""
+    """Remove the password and the signed query that a URL may carry, since names end up in reports."""
     return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", url)[0])
 
 
 def fetch(url: str, opener: Opener) -> File | Folder:
+    """Download a file, or list a folder. Raises ReadError for a web page."""
     import fsspec
 
-    name = url_name(url)
+    name, is_web = url_name(url), url.startswith(_WEB)
     with _fetching(name):
-        system, path = fsspec.core.url_to_fs(url, **_options(url))
-        is_folder = _is_index(system, path) if url.startswith(_WEB) else system.isdir(path)
-    return _folder(system, path, name, opener, 0) if is_folder else _download(system, path, name)
+        system, path = fsspec.core.url_to_fs(_sendable(url), **_options(url))
+        is_folder = _is_index(system, path) if is_web else system.isdir(path)
+    if is_folder:
+        return _folder(system, path, name, opener, 0)
+    file = _download(system, path, name)
+    if is_web and _HTML.match(file.head(_HEAD_BYTES)):  # by content, since some servers call every file text/html
+        raise ReadError(
+            f"{name} is a web page, not a data file. Use the address behind its Download or Raw button. "
+            "If the page asks for a login, download the file first."
+        )
+    return file
+
+
+def _sendable(url: str) -> str:
+    """Escape only what a request cannot carry, such as a space. Any other change would void a signature."""
+    if not url.startswith(_WEB):
+        return url
+    from yarl import URL
+
+    scheme, authority, *_ = urlsplit(url)
+    rest = _UNSENDABLE.sub(lambda found: quote(found[0], safe=""), url.removeprefix(f"{scheme}://{authority}"))
+    return f"{scheme}://{URL(url).raw_authority}{rest}"
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -42,13 +65,21 @@ def _options(url: str) -> dict[str, Any]:
     import aiohttp
 
     timeout = aiohttp.ClientTimeout(sock_connect=_PATIENCE_SECONDS, sock_read=_PATIENCE_SECONDS)
+    client = {"timeout": timeout, "trust_env": True, "requote_redirect_url": False}
     # A block size of 0 streams the file, so that the server need not answer range requests.
-    return {"client_kwargs": {"timeout": timeout, "trust_env": True}, "block_size": 0, "simple_links": False}
+    return {"client_kwargs": client, "encoded": True, "block_size": 0, "simple_links": False}
 
 
 def _is_index(system: Any, url: str) -> bool:
-    """The web has no folders, only pages that list the addresses below their own."""
-    return system.info(url).get("mimetype") == "text/html" and bool(_entries(system, url))
+    """Tell whether a URL is a page that links to folders or files below its own address, not just to other pages."""
+
+    def is_page(address: str) -> bool:
+        return bool(system.info(address).get("mimetype") == "text/html")
+
+    if is_page(url):
+        with suppress(FileNotFoundError):  # an ordinary page has no address that ends in a slash
+            return any(e["type"] == "directory" or not is_page(e["name"]) for e in _entries(system, url).values())
+    return False
 
 
 def _entries(system: Any, path: str) -> dict[str, dict[str, Any]]:
@@ -59,7 +90,7 @@ def _entries(system: Any, path: str) -> dict[str, dict[str, Any]]:
         if is_web:
             name = "" if urlsplit(name).path != name else unquote(name)
         if name not in ("", ".", "..") and not re.search(r"[/\\]", name):
-            entries[name] = entry
+            entries[name] = entry | {"name": _sendable(entry["name"])}
     return entries
 
 
