@@ -1,18 +1,19 @@
 """The web server, on a thread of its own, so that a notebook can go on while it serves."""
 
 import errno
+import os
 import socket
 import threading
 import tomllib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
 
 import streamlit as st
 import uvicorn
-from streamlit.web.bootstrap import load_config_options
 
 from inspector.core.errors import InspectorError, OptionError
-from inspector.ui.session.sources import is_loopback
+from inspector.ui.session.sources import is_loopback, is_private
 from inspector.ui.settings import HOME
 
 FIRST_PORT = 8501
@@ -22,17 +23,18 @@ _SHUTDOWN_SECONDS = 2
 
 
 class Server:
-    """Streamlit allows one in a process."""
+    """The running app. Streamlit allows only one in a process."""
 
     def __init__(self, host: str, port: int | None) -> None:
         listener = listen(host, port)
         address, port = listener.getsockname()[:2]
-        load_config_options(streamlit_options(address, port))
-        self.is_private = is_loopback(address)
+        app = _configured_app(address, port)
+        self.is_private = is_private()
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
-        self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}"
+        base = st.get_option("server.baseUrlPath").strip("/")
+        self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/{base}".rstrip("/")
         config = uvicorn.Config(
-            st.App(HOME / "app.py"),
+            app,
             log_level="error",
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             ws_ping_timeout=None,  # a page that computes for long answers pings late
@@ -56,7 +58,7 @@ class Server:
 
 
 def listen(host: str, port: int | None) -> socket.socket:
-    """A listening socket on `port`, or on the first free one."""
+    """Open a listening socket on `port`, or on the first free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for candidate in range(FIRST_PORT, FIRST_PORT + _PORTS_TRIED) if port is None else [port]:
         try:
@@ -71,16 +73,25 @@ def listen(host: str, port: int | None) -> socket.socket:
     raise OptionError(f"Port {port} is in use. Choose another `port`, or leave it out to get a free one.")
 
 
-def streamlit_options(address: str, port: int) -> dict[str, Any]:
-    """Our config.toml as flags, which beat the user's own Streamlit settings."""
-    options = dict(_flattened(tomllib.loads((HOME / ".streamlit" / "config.toml").read_text("utf-8"))))
-    hosts = [*options["server.allowedHosts"], address] if is_loopback(address) else []
-    return options | {"server.address": address, "server.port": port, "server.allowedHosts": hosts}
+def _configured_app(address: str, port: int) -> st.App:
+    """Make the app, with the config.toml beside its script. That beats the user's files, and the environment both."""
+    hosts = _users_allowed_hosts()
+    hosts = [*hosts, "127.0.0.1", "localhost", address] if hosts or is_loopback(address) else ["*"]
+    settings = {"ADDRESS": address, "PORT": str(port), "ALLOWED_HOSTS": " ".join(hosts)}
+    app = st.App(HOME / "app.py")
+    with patch.dict(os.environ, {f"STREAMLIT_SERVER_{name}": value for name, value in settings.items()}):
+        if st.get_option("server.port") != port or not st.get_option("server.allowedHosts"):  # read once a process
+            raise InspectorError(
+                "This program has already configured Streamlit, so the app cannot start in it. "
+                "Save the data with inspector.export, and open that with the rl-inspect command."
+            )
+    return app
 
 
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in table.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
+def _users_allowed_hosts() -> list[str]:
+    """Read `server.allowedHosts` from the places that Streamlit documents, where our config.toml would hide it."""
+    hosts: list[str] = []
+    for path in (folder / ".streamlit" / "config.toml" for folder in (Path.home(), Path.cwd())):
+        with suppress(OSError, ValueError):  # Streamlit itself reports a file that it cannot parse
+            hosts = tomllib.loads(path.read_text("utf-8")).get("server", {}).get("allowedHosts", hosts)
+    return os.environ.get("STREAMLIT_SERVER_ALLOWED_HOSTS", "").split() or hosts

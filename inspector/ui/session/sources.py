@@ -52,9 +52,14 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def is_private() -> bool:
+    """Tell whether only this machine reaches the server: it listens on loopback, and admits no proxy's host name."""
+    return all(map(is_loopback, [st.get_option("server.address"), *st.get_option("server.allowedHosts")]))
+
+
 def confined() -> bool:
-    """Whether visitors may be strangers, who get only uploads, the samples and what is under the root."""
-    return SETTINGS.root is not None or not is_loopback(st.get_option("server.address"))
+    """Tell whether visitors may be strangers, who get only uploads, the samples and what is under the root."""
+    return SETTINGS.root is not None or not is_private()
 
 
 def is_remote(source: str) -> bool:
