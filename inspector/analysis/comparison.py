@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.analysis.dimensions import Dimensions, numeric_fields
 from inspector.analysis.features import Moments, bin_edges, histograms, moments
-from inspector.analysis.fingerprints import row_hashes, run_hashes
+from inspector.analysis.overlap import overlap
 from inspector.analysis.summary import summarize
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset, require_dataset
@@ -20,11 +20,28 @@ _DISTANCE_BINS = 256  # over each dataset's own range, and as many again at its 
 
 
 def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
-    """Both summaries, schema differences, the dimensions that differ most and the shared episodes, ready for JSON.
+    """Compare two datasets: how they differ, and what they share.
 
-    A dimension's `distance` is the largest gap between its two cumulative distributions (Kolmogorov-Smirnov, read
-    at bin edges): 0 if they are alike, 1 if they do not overlap. `shared_episodes` pairs each episode of `a` with
-    the first of `b` that equals it in all `shared_fields`. It is None if the fields have too little in common to tell.
+    Args:
+        a: A dataset, such as the training data.
+        b: Another, such as the validation data.
+        gamma: The discount of the returns in the summaries.
+
+    Returns:
+        A dict that is ready for JSON, with these among its keys:
+
+        - `a`, `b`: each dataset's summary.
+        - `schema_differences`: the fields that one lacks, or has with another shape or dtype.
+        - `dimensions`: those that differ most. A `distance` is the largest gap between the two cumulative
+          distributions (Kolmogorov-Smirnov): 0 if they are alike, 1 if they do not overlap.
+        - `shared_episodes`: pairs of an episode of `a` and the first of `b` that equals it in all `shared_fields`.
+          It is None if the fields have too little in common to tell.
+        - `n_shared_observations`: the other steps of `a` whose observation occurs in `b`. They show a leak even if
+          the two were cut into episodes differently, unless `observations_recur` within a dataset too.
+
+    Example:
+        >>> found = inspector.compare(train, validation)
+        >>> found["n_shared_episodes"], found["n_shared_observations"]
     """
     require_dataset(a)
     require_dataset(b)
@@ -36,21 +53,23 @@ def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
         "schema_differences": _schema_differences(a, b),
         "n_dimensions": len(dimensions),
         "dimensions": dimensions[:_LISTED_DIMENSIONS],
-        **_shared(a, b),
+        **overlap(a, b, _common_columns(a, b)),
     }
 
 
 def comparable_dimensions(a: Dataset, b: Dataset) -> dict[str, tuple[Dimensions, Dimensions]]:
     first, second = numeric_fields(a), numeric_fields(b)
-    return {
-        name: (replace(first[name], column=x), replace(second[name], column=y))
-        for name, (x, y) in _common_columns(a, b).items()
-        if name in first
-    }
+    pairs = {}
+    for name, (x, y) in _common_columns(a, b).items():
+        if x.dtype.kind == y.dtype.kind == "f":  # or a constant would differ from its own copy in float32
+            x, y = (cast(column, min(x.dtype, y.dtype)) for column in (x, y))
+        if name in first:
+            pairs[name] = replace(first[name], column=x), replace(second[name], column=y)
+    return pairs
 
 
 def overlaid(a: Dataset, b: Dataset, field: str, dimension: int) -> tuple[Array, Array, Array]:
-    """Shared bin edges of one dimension, and each dataset's counts."""
+    """Bin one dimension of both datasets alike. Returns the edges, and each dataset's counts."""
     x, y = (dims.only(dimension) for dims in comparable_dimensions(a, b)[field])
     p, q = moments(x), moments(y)
     edges = bin_edges(np.fmin(p.minimum, q.minimum)[0], np.fmax(p.maximum, q.maximum)[0], (p.whole & q.whole)[0])
@@ -58,16 +77,14 @@ def overlaid(a: Dataset, b: Dataset, field: str, dimension: int) -> tuple[Array,
 
 
 def _common_columns(a: Dataset, b: Dataset) -> dict[str, tuple[Column, Column]]:
-    """The fields of one name and shape. Floats get the narrower type, so that a copy saved in float32 still matches."""
-    second, common = b.named_columns(), {}
-    for name, x in a.named_columns().items():
-        y = second.get(name)
-        if y is None or (x.row_shape or (1,)) != (y.row_shape or (1,)) or x.is_numeric != y.is_numeric:
-            continue
-        if x.dtype.kind == y.dtype.kind == "f":
-            x, y = (cast(column, min(x.dtype, y.dtype)) for column in (x, y))
-        common[name] = x, y
-    return common
+    """Pair the fields that have the same name and shape, and are both numbers or both text."""
+    second = b.named_columns()
+    return {
+        name: (x, y)
+        for name, x in a.named_columns().items()
+        if (y := second.get(name)) is not None
+        and ((x.row_shape or (1,)), x.is_numeric) == ((y.row_shape or (1,)), y.is_numeric)
+    }
 
 
 def _schema_differences(a: Dataset, b: Dataset) -> list[dict[str, Any]]:
@@ -93,7 +110,7 @@ def _differences(x: Dimensions, y: Dimensions) -> list[dict[str, Any]]:
 
 
 def _drawn_values(dims: Dimensions) -> Array:
-    """Some values of each dimension, drawn at random because a stride could fall in step with the episodes."""
+    """Draw some values of each dimension, at random because a stride could fall in step with the episodes."""
     if not len(dims.column) or dims.byte_counts is not None:  # bytes have a bin for each value already
         return np.zeros((len(dims), 0))
     rng = np.random.default_rng(0)
@@ -103,7 +120,7 @@ def _drawn_values(dims: Dimensions) -> Array:
 
 
 def _joint_edges(p: Moments, q: Moments, d: int, drawn: Array) -> Array:
-    """Both sets of edges, and one on each side of every extreme, where a constant or a clipped dimension piles up."""
+    """Join both sets of edges, with one on each side of every extreme, where constant or clipped values pile up."""
     extremes = np.nan_to_num([p.minimum[d], p.maximum[d], q.minimum[d], q.maximum[d]])
     just_above = [math.nextafter(value, math.inf) for value in extremes]
     even = p.edges(d, _DISTANCE_BINS), q.edges(d, _DISTANCE_BINS)
@@ -113,17 +130,3 @@ def _joint_edges(p: Moments, q: Moments, d: int, drawn: Array) -> Array:
 def _spread(found: Moments, d: int) -> dict[str, float]:
     statistics = {"min": found.minimum, "max": found.maximum, "mean": found.mean, "std": found.std}
     return {name: float(values[d]) for name, values in statistics.items()}
-
-
-def _shared(a: Dataset, b: Dataset) -> dict[str, Any]:
-    common = _common_columns(a, b)
-    if not {"observation", "action"} <= {name.partition(".")[0] for name in common}:
-        return {"shared_fields": [], "n_shared_episodes": None, "shared_episodes": None}
-    first, second = (
-        run_hashes(row_hashes({name: pair[side] for name, pair in common.items()}), ds.offsets)
-        for side, ds in enumerate((a, b))
-    )
-    distinct, positions = np.unique(second, return_index=True)
-    found = np.flatnonzero(np.isin(first, distinct))
-    pairs = np.stack([found, positions[np.searchsorted(distinct, first[found])]], axis=1)
-    return {"shared_fields": list(common), "n_shared_episodes": len(pairs), "shared_episodes": pairs.tolist()}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 from inspector.core.progress import track
-from inspector.core.views import Rows
+from inspector.core.views import Rows, sliced
 
 CHUNK_VALUES = 2**20  # 8 MB as float64, whatever the stored type
 _IMAGE_SIDE = 8  # smaller grids are matrices, such as a rotation or a stack of joint positions
@@ -36,7 +37,7 @@ class Dimensions:
         return max(1, CHUNK_VALUES // math.prod(self.column.row_shape))
 
     def read(self, start: int, stop: int) -> Array:
-        """The values of these rows, as stored. Shape (D, M)."""
+        """Read the values of these rows, as stored. Shape (D, M)."""
         rows = self.column[start:stop]
         if self.channel_axis is not None:
             values = np.moveaxis(rows, self.channel_axis, 0).reshape(rows.shape[self.channel_axis], -1)
@@ -50,7 +51,7 @@ class Dimensions:
 
     @cached_property
     def byte_counts(self) -> Array | None:
-        """For 8-bit images, how often each value occurs, from which all else follows at once. Shape (D, 256)."""
+        """Count each value of an 8-bit image, from which all its statistics follow at once. Shape (D, 256)."""
         if not self.pooled or self.column.dtype != np.uint8:
             return None
         counts = np.zeros((len(self), 256), np.int64)
@@ -61,18 +62,31 @@ class Dimensions:
     def only(self, dimension: int) -> "Dimensions":
         return replace(self, labels=(self.labels[dimension],), first=self.first + dimension)
 
+    def first_rows(self, n: int) -> "Dimensions":
+        return replace(self, column=sliced(self.column, 0, n))
+
     def at_starts(self, ds: Dataset) -> "Dimensions":
-        """Only each episode's first step, without the episodes that may lack their start."""
+        """Keep only each episode's first step, without the episodes that may lack their start."""
         return replace(self, column=Rows(self.column, ds.offsets[:-1][ds.has_start]))
 
 
-def numeric_fields(ds: Dataset) -> dict[str, Dimensions]:
-    """The observation, action and reward fields that hold numbers. Nothing is read."""
+def numeric_fields(ds: Dataset, extras: bool = False) -> dict[str, Dimensions]:
+    """Find the observation, action and reward fields, and perhaps the extras, that hold numbers. Nothing is read."""
     return {
         name: _dimensions(name, column, ds.metadata.labels.get(name, ()))
-        for name, column in ds.named_columns().items()
+        for name, column in ds.named_columns(extras).items()
         if column.is_numeric and column.row_bytes
     }
+
+
+def entry_labels(name: str, shape: tuple[int, ...], given: tuple[str, ...], n: int) -> list[str]:
+    """Name the first `n` entries of a field, as in `observation[2,0]`, each with the source's own label if `given`."""
+    if math.prod(shape) == 1:
+        return [name]
+    labels = [f"{name}[{','.join(map(str, index))}]" for index in islice(np.ndindex(shape), n)]
+    if len(given) != math.prod(shape):
+        return labels
+    return [f"{label} {text}" for label, text in zip(labels, given, strict=False)]
 
 
 def _dimensions(name: str, column: Column, given: tuple[str, ...]) -> Dimensions:
@@ -82,16 +96,11 @@ def _dimensions(name: str, column: Column, given: tuple[str, ...]) -> Dimensions
         return Dimensions(name, column, tuple(f"{name} channel {c}" for c in range(shape[axis])), True, axis + 1)
     if size > _MAX_DIMENSIONS or (len(shape) == 2 and min(shape) >= _IMAGE_SIDE and column.dtype == np.uint8):
         return Dimensions(name, column, (f"{name} (all {size:,} values)",), True)
-    if size == 1:
-        return Dimensions(name, column, (name,))
-    labels = [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)]
-    if len(given) == size:
-        labels = [f"{label} {text}" for label, text in zip(labels, given, strict=True)]
-    return Dimensions(name, column, tuple(labels))
+    return Dimensions(name, column, tuple(entry_labels(name, shape, given, size)))
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int | None:
-    """Of the last three axes, the shorter outer one, if the other two make an image."""
+    """Find the channels: the shorter outer one of the last three axes, if the other two make an image."""
     if len(shape) < 3:
         return None
     axis = len(shape) - (1 if shape[-1] <= shape[-3] else 3)

@@ -62,7 +62,7 @@ def moments(dims: Dimensions) -> Moments:
 
 
 def histograms(dims: Dimensions, edges: Sequence[Array]) -> list[Array]:
-    """What `np.histogram` gives for each dimension and its edges."""
+    """Count as `np.histogram` does, for each dimension and its edges."""
     if dims.byte_counts is not None:
         return [np.histogram(np.arange(256), e, weights=n)[0] for e, n in zip(edges, dims.byte_counts, strict=True)]
     counts = [np.zeros(len(e) - 1, np.int64) for e in edges]
@@ -77,7 +77,7 @@ def histograms(dims: Dimensions, edges: Sequence[Array]) -> list[Array]:
 
 
 def bin_edges(low: float, high: float, whole: bool, bins: int = BINS) -> Array:
-    """Equal bins from low to high, or one around each whole number. NaN bounds give one empty bin."""
+    """Make equal bins from low to high, or one around each whole number. NaN bounds give one empty bin."""
     if np.isnan(low):
         return np.array([-0.5, 0.5])
     if low == high or (whole and high < low + _MAX_WHOLE_BINS):
@@ -86,7 +86,7 @@ def bin_edges(low: float, high: float, whole: bool, bins: int = BINS) -> Array:
 
 
 def saturation(ds: Dataset, dims: Dimensions, found: Moments) -> Saturation:
-    """How much of an action field sits at its bounds."""
+    """Measure how much of an action field sits at its bounds."""
     declared = _declared_bounds(ds, dims, found)
     low, high = declared or (found.minimum, found.maximum)
     margin = high * _AT_BOUND - low * _AT_BOUND
@@ -101,7 +101,7 @@ def saturation(ds: Dataset, dims: Dimensions, found: Moments) -> Saturation:
 
 
 def action_counts(ds: Dataset, found: Profile) -> tuple[Array, Array] | None:
-    """Each discrete action and its count, declared ones that never occur included. None for other actions."""
+    """Count each discrete action, declared ones that never occur included. Returns None for other actions."""
     low, high, space = found.moments.minimum[0], found.moments.maximum[0], ds.metadata.action_space
     if len(found.labels) > 1 or not found.moments.whole[0] or not high < low + _MAX_WHOLE_BINS:
         return None
@@ -115,7 +115,7 @@ def action_counts(ds: Dataset, found: Profile) -> tuple[Array, Array] | None:
 
 
 def coverage(x: Dimensions, y: Dimensions, x_edges: Array, y_edges: Array) -> Array:
-    """Steps in each cell of an even grid over two single, unpooled dimensions, as `np.histogram2d` counts them."""
+    """Count the steps in each cell of an even grid over two single, unpooled dimensions, like `np.histogram2d`."""
     counts = np.zeros((len(x_edges) - 1, len(y_edges) - 1), np.int64)
     size = min(x.chunk_rows, y.chunk_rows)
     for start in track(range(0, len(x.column), size), "Mapping coverage"):
@@ -127,7 +127,7 @@ def coverage(x: Dimensions, y: Dimensions, x_edges: Array, y_edges: Array) -> Ar
 
 
 def _even_bins(values: Array, edges: Array) -> Array:
-    """Each value's bin. Arithmetic is several times faster than a search, which is left to values beside an edge."""
+    """Find each value's bin by arithmetic. Only values beside an edge get a search, which is several times slower."""
     last = len(edges) - 2
     with np.errstate(all="ignore"):
         bins = ((values - edges[0]) * ((last + 1) / (edges[-1] - edges[0]))).astype(np.int64).clip(0, last)
@@ -166,7 +166,7 @@ def _chunk_moments(chunk: Array) -> Moments:
 
 
 def _byte_moments(counts: Array) -> Moments:
-    """Each of the 256 values is a part with no spread of its own."""
+    """Compute the moments of counted bytes, with each of the 256 values as a part that has no spread."""
     n = counts.T
     values, zeros = np.arange(256.0)[:, None] * (n > 0), np.zeros_like(n)
     present = np.where(n > 0, values, np.nan)
@@ -174,7 +174,7 @@ def _byte_moments(counts: Array) -> Moments:
 
 
 def _merged(parts: Moments) -> Moments:
-    """From the moments of P parts, each (P, D): the variance is that within the parts plus that between them."""
+    """Merge the moments of P parts, each (P, D): the variance is that within the parts plus that between them."""
     n = parts.n_finite.sum(axis=0)
     weights = parts.n_finite / np.maximum(n, 1)
     low, high = np.fmin.reduce(parts.minimum), np.fmax.reduce(parts.maximum)

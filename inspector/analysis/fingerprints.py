@@ -24,23 +24,23 @@ _PACKED_FROM = 64  # rows of this many bytes are images, and are hashed eight pi
 
 
 def episode_hashes(ds: Dataset, of_leaf: Callable[[Column], Hashes] | None = None) -> Hashes:
-    """One hash of each episode's observations, actions and rewards. Shape (E,).
+    """Hash each episode's observations, actions and rewards. Shape (E,).
 
     Floats are rounded to float32, because a copy that went through text or another dtype differs beyond that.
     """
-    columns = [ds.observations, ds.actions, *([] if ds.rewards is None else [ds.rewards])]
+    columns = [field for field in (ds.observations, ds.actions, ds.rewards) if field is not None]
     with np.errstate(over="ignore"):
         return run_hashes(combine(*(row_hashes(map_leaves(_single, one), of_leaf) for one in columns)), ds.offsets)
 
 
 def row_hashes(columns: Nested[Column], of_leaf: Callable[[Column], Hashes] | None = None) -> Hashes:
-    """One hash a row, of all leaves. NaN equals NaN, and 1 equals 1.0 except in images of bytes. Shape (N,)."""
+    """Hash each row, over all leaves. NaN equals NaN, and 1 equals 1.0 except in images of bytes. Shape (N,)."""
     ordered = (column for _, column in sorted(leaves(columns), key=lambda leaf: leaf[0]))
     return combine(*map(of_leaf or _column_hashes, ordered))
 
 
 def run_hashes(hashes: Hashes, offsets: Indices) -> Hashes:
-    """One hash of each run of rows, which depends on their order."""
+    """Hash each run of rows, in a way that depends on their order."""
     lengths = np.diff(offsets)
     if len(lengths) == 0:
         return np.zeros(0, np.uint64)
@@ -48,7 +48,7 @@ def run_hashes(hashes: Hashes, offsets: Indices) -> Hashes:
 
 
 def combine(first: Hashes, *others: Hashes) -> Hashes:
-    """One hash of several, element by element, which depends on their order."""
+    """Combine several hashes into one, element by element, in a way that depends on their order."""
     for other in others:
         first = first * _ODD
         first += other
@@ -57,13 +57,13 @@ def combine(first: Hashes, *others: Hashes) -> Hashes:
 
 
 def first_equal(hashes: Hashes) -> Indices:
-    """For each hash, the position of the first one that equals it."""
+    """Find, for each hash, the position of the first one that equals it."""
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[groups]
 
 
 def frequencies(hashes: Hashes) -> Indices:
-    """For each hash, how many equal it, itself included."""
+    """Count, for each hash, how many equal it, itself included."""
     _, groups, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     return counts[groups]
 
@@ -87,7 +87,7 @@ def _column_hashes(column: Column) -> Hashes:
 
 
 def _words(rows: Array) -> Hashes:
-    """A new array of 64-bit words, a row of them for each row of values."""
+    """Turn each row of values into a row of 64-bit words, in a new array."""
     if rows.dtype == np.uint8 and rows.shape[1] >= _PACKED_FROM:
         padded = np.zeros((len(rows), -(-rows.shape[1] // 8) * 8), np.uint8)
         padded[:, : rows.shape[1]] = rows

@@ -7,15 +7,27 @@ import numpy as np
 
 from inspector.analysis.returns import require_discount, returns
 from inspector.core.dataset import Dataset, require_dataset
+from inspector.core.display import number
 from inspector.core.episode import End
 from inspector.core.indices import Array
 
+_CONSTANT_DIGITS, _MOST_DIGITS = 7, 15  # what a float32 and a float64 hold
+
 
 def summarize(ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = False) -> dict[str, Any]:
-    """Counts, fields, and statistics of lengths and returns, ready for JSON.
+    """Summarise a dataset: its counts, its fields, and statistics of its lengths and returns.
 
-    Lengths are of all episodes, returns of the complete ones. A statistic that does not exist or is not finite
-    is None; `n_non_finite_returns` tells the two apart.
+    Args:
+        ds: The dataset.
+        gamma: The discount of the returns, from 0 to 1.
+        include_incomplete: Whether the return statistics also count incomplete episodes, whose returns are too small.
+
+    Returns:
+        A dict that is ready for JSON. Length statistics are of all episodes. Return statistics leave out returns that
+        are NaN or infinite, which `n_non_finite_returns` counts, and are None if no return is left.
+
+    Example:
+        >>> inspector.summarize(ds, gamma=0.99)["mean_return"]
     """
     require_dataset(ds)
     require_discount(gamma)
@@ -43,8 +55,24 @@ def summarize(ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = Fal
 
 
 def statistics(values: Array, name: str) -> dict[str, float | None]:
-    """`min_NAME`, `max_NAME`, `mean_NAME` and `median_NAME`."""
+    """Compute `min_NAME`, `max_NAME`, `mean_NAME` and `median_NAME` of the finite values."""
+    values = values[np.isfinite(values)]
     functions: dict[str, Any] = {"min": np.min, "max": np.max, "mean": np.mean, "median": np.median}
     with np.errstate(invalid="ignore", over="ignore"):
         found = {key: function(values).item() if len(values) else math.nan for key, function in functions.items()}
     return {f"{key}_{name}": value if math.isfinite(value) else None for key, value in found.items()}
+
+
+def significant_digits(low: float, high: float) -> int:
+    """Count the digits that tell values from `low` to `high` apart: 4 as a rule, but 7 for 10000.1 to 10000.9."""
+    size, spread = max(abs(low), abs(high)), high - low
+    if not spread > 0:
+        return _CONSTANT_DIGITS
+    return min(_MOST_DIGITS, max(4, 3 + math.floor(math.log10(size) - math.log10(min(spread, size)))))
+
+
+def number_within(value: float | None, low: float | None, high: float | None) -> str:
+    """Write a number as `number` does, but with more digits where `low` and `high` would look alike."""
+    if value is None or low is None or high is None or low == high or (digits := significant_digits(low, high)) == 4:
+        return number(value)
+    return f"{value:,.{digits}g}"

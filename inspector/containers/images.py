@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 256  # bounds the encoded bytes that are held beside the pixels
 
 
 def decode_image(data: bytes, name: str) -> Array:
-    """Shape (H, W) for one channel, else (H, W, C). `name` says where the image is, for the error."""
+    """Decode to shape (H, W) for one channel, else (H, W, C). `name` says where the image is, for the error."""
     from PIL import Image
 
     if data.startswith(_SIGNATURES["PNG"]) and data[24:26] in _DEEP_COLOUR:
@@ -38,7 +38,7 @@ def decode_image(data: bytes, name: str) -> Array:
 
 
 def rows_as_bytes(rows: Array) -> Array:
-    """For encoded images that are stored as arrays of uint8."""
+    """Turn encoded images that are stored as arrays of uint8 into bytes."""
     return np.array([row.tobytes() for row in rows], object)
 
 
@@ -57,7 +57,7 @@ class ImageColumn(Column):
 
     @staticmethod
     def decodes(data: bytes) -> bool:
-        """Whether these bytes begin like an image."""
+        """Tell whether these bytes begin like an image."""
         return data.startswith(tuple(_SIGNATURES.values())) and data[8:12] != b"WAVE"
 
     def read(self, start: int, stop: int) -> Array:

@@ -83,7 +83,7 @@ def _decoder(file: File) -> "_Decoder":
 
 
 class _Decoder:
-    """It stays where it stopped, so that playing a video decodes each frame once."""
+    """An open video that stays where it stopped, so that playing a video decodes each frame once."""
 
     def __init__(self, file: File) -> None:
         # The container format is named, because FFmpeg would otherwise follow a playlist to other files and hosts.

@@ -23,7 +23,7 @@ def overlay_figure(edges: Array, counts: Sequence[Array], names: Sequence[str], 
 
 
 def episodes_figure(values: Sequence[Array], names: Sequence[str], label: str) -> go.Figure:
-    """Lengths or returns, in bins that both datasets share."""
+    """Draw lengths or returns, in bins that both datasets share."""
     edges = histograms.bin_edges(np.concatenate(values))
     return overlay_figure(edges, [histograms.bin_counts(v, edges) for v in values], names, label, "episodes")
 

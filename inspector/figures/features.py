@@ -39,7 +39,7 @@ def saturation_figure(found: Saturation) -> go.Figure:
 
 
 def coverage_figure(counts: Array, edges: Sequence[Array], labels: Sequence[str]) -> go.Figure:
-    """Counts of shape (X, Y) on a logarithmic scale, so that rare cells show. A cell never visited is blank."""
+    """Draw counts of shape (X, Y) on a logarithmic scale, so that rare cells show. A cell never visited is blank."""
     visits = counts.T
     powers = np.arange(int(np.log10(max(visits.max(), 10))) + 1)
     heatmap = go.Heatmap(
@@ -52,7 +52,7 @@ def coverage_figure(counts: Array, edges: Sequence[Array], labels: Sequence[str]
         colorscale=style.SEQUENTIAL,
         colorbar={"title": "Steps", "thickness": 12, "tickvals": powers, "ticktext": [f"{10**p:,}" for p in powers]},
         hoverongaps=False,
-        hovertemplate="%{x:.4g}, %{y:.4g}: <b>%{customdata:,} steps</b><extra></extra>",
+        hovertemplate="%{x:.7~g}, %{y:.7~g}: <b>%{customdata:,} steps</b><extra></extra>",
     )
     fig = style.figure(style.plain(labels[0]), style.plain(labels[1])).add_trace(heatmap)
     return fig.update_xaxes(showgrid=False, zeroline=False).update_yaxes(showgrid=False, zeroline=False)

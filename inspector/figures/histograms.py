@@ -20,7 +20,7 @@ _FINEST = 1e-12  # of the values' size: narrower bins would have edges that floa
 
 
 def bin_edges(values: Array, max_bins: int = MAX_BINS) -> Array:
-    """Edges of equal, round width around the finite values. For whole numbers they lie halfway between two."""
+    """Choose edges of equal, round width around the finite values. For whole numbers they lie halfway between two."""
     finite = np.asarray(values, np.float64)
     finite = finite[np.isfinite(finite)]
     if not finite.size:
@@ -38,7 +38,7 @@ def bin_edges(values: Array, max_bins: int = MAX_BINS) -> Array:
 
 
 def bin_of(values: Array, edges: Array) -> Indices:
-    """The bin of each value: from its left edge, up to its right one only in the last. -1 outside, and for NaN."""
+    """Find each value's bin, or -1 outside and for NaN. Only the last bin includes its right edge."""
     bins = np.searchsorted(edges[:-1], values, side="right") - 1
     return np.where(np.isfinite(values) & (values <= edges[-1]), bins, -1)
 
@@ -48,7 +48,7 @@ def bin_counts(values: Array, edges: Array) -> Indices:
 
 
 def bars(edges: Array, counts: Array, name: str, color: str = style.ACCENT, **trace: Any) -> go.Bar:
-    """One bar a bin. Each carries the text of its range."""
+    """Draw one bar for each bin. Each carries the text of its range."""
     return go.Bar(
         x=edges[:-1] / 2 + edges[1:] / 2,
         y=counts,
@@ -61,14 +61,14 @@ def bars(edges: Array, counts: Array, name: str, color: str = style.ACCENT, **tr
 
 
 def axis(edges: Array) -> dict[str, Any]:
-    """Wide enough that a lone bar looks like a bar, and with no ticks between whole numbers."""
+    """Lay out an axis wide enough that a lone bar looks like a bar, and with no ticks between whole numbers."""
     room = max(0, _FEWEST_SLOTS + 1 - len(edges)) / 2 * (edges[1] - edges[0])
     one_each = len(edges) <= _MOST_TICKS and edges[1] - edges[0] == 1 and is_whole(edges)
     return {"range": [edges[0] - room, edges[-1] + room], "dtick": 1 if one_each else None}
 
 
 def is_whole(edges: Array) -> bool:
-    """Whether these bins are of whole numbers."""
+    """Tell whether these bins are of whole numbers."""
     return bool((edges % 1 == 0.5).all())
 
 
@@ -81,7 +81,7 @@ def bin_labels(edges: Array) -> list[str]:
 
 
 def by_end(values: Array, end_codes: Array, x_title: str, complete: Mask, **layout: Any) -> go.Figure:
-    """Episodes by a value, stacked by end reason. Incomplete ones are dotted; non-finite values are left out."""
+    """Count episodes by a finite value, stacked by end reason. Incomplete episodes are dotted."""
     edges, traces = bin_edges(values), []
     for group in end_groups(end_codes, complete):
         counts = bin_counts(values[group.members], edges)

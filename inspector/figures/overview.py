@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from inspector.analysis.summary import number_within
 from inspector.core.dataset import Dataset
 from inspector.core.display import count, number
 from inspector.core.episode import End
@@ -20,11 +21,12 @@ _EPISODES_PER_TREND_POINT = 5  # a mean of fewer only repeats the points
 
 
 def headline_numbers(ds: Dataset, summary: Mapping[str, Any]) -> dict[str, str]:
-    """The counts, and the statistics of the returns or, without rewards, of the lengths."""
+    """Write the counts, and the statistics of the returns or, without rewards, of the lengths."""
     measure = "length" if ds.rewards is None else "return"
-    figures = {f"{key.capitalize()} {measure}": summary[f"{key}_{measure}"] for key in ("mean", "median", "min", "max")}
-    return {
-        label: number(value) for label, value in {"Episodes": ds.n_episodes, "Steps": ds.n_steps, **figures}.items()
+    low, high = summary[f"min_{measure}"], summary[f"max_{measure}"]
+    return {"Episodes": number(ds.n_episodes), "Steps": number(ds.n_steps)} | {
+        f"{key.capitalize()} {measure}": number_within(summary[f"{key}_{measure}"], low, high)
+        for key in ("mean", "median", "min", "max")
     }
 
 
@@ -34,7 +36,7 @@ def lengths_text(ds: Dataset) -> str:
 
 
 def drawn_episodes(x: Array, returns: Array) -> Indices:
-    """All with a finite return. Of too many, a fixed sample, with the extremes that people look for."""
+    """Choose all episodes with a finite return or, of too many, a fixed sample and the extremes."""
     finite = np.flatnonzero(np.isfinite(returns))
     if len(finite) <= MAX_POINTS:
         return finite
@@ -43,7 +45,7 @@ def drawn_episodes(x: Array, returns: Array) -> Indices:
 
 
 def return_scatter(ds: Dataset, x: Array, returns: Array, x_title: str, y_title: str) -> go.Figure:
-    """Each point carries its episode's number. Incomplete episodes are rings."""
+    """Plot returns against `x`. Each point carries its episode's number, and incomplete episodes are rings."""
     drawn, traces = drawn_episodes(x, returns), []
     for group in end_groups(ds.end_codes[drawn], ds.complete[drawn]):
         episodes = drawn[group.members]
@@ -64,7 +66,7 @@ def return_scatter(ds: Dataset, x: Array, returns: Array, x_title: str, y_title:
 
 
 def return_by_order(ds: Dataset, returns: Array, y_title: str) -> go.Figure:
-    """With a line through the means of consecutive complete episodes, drawn or not."""
+    """Plot returns in episode order, with a line through the local means of all complete episodes."""
     fig = return_scatter(ds, np.arange(ds.n_episodes), returns, "Episode", y_title)
     counted = np.flatnonzero(ds.complete & np.isfinite(returns))
     n_points = min(_TREND_POINTS, len(counted) // _EPISODES_PER_TREND_POINT)

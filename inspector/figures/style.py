@@ -20,7 +20,7 @@ SEQUENTIAL = [[0, "#DEDEFA"], [0.5, "#8484E4"], [1, "#34349E"]]
 DIVERGING = [[0, "#B8621B"], [0.25, "#E9AE72"], [0.5, "#F2F0F4"], [0.75, "#9C9CEA"], [1, "#4343B8"]]
 HEIGHT = 260
 MARGIN = {"l": 8, "r": 8, "t": 28, "b": 8}
-_AXIS = {"automargin": True, "separatethousands": True, "title_standoff": 12}
+_AXIS = {"automargin": True, "separatethousands": True, "minexponent": 5, "title_standoff": 12}
 _FRAME = {
     "margin": MARGIN,
     "legend": {"orientation": "h", "x": 0, "font": {"size": 11}, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
@@ -33,7 +33,7 @@ _FRAME = {
 def figure(
     x_title: str = "", y_title: str = "", height: int = HEIGHT, traces: Iterable[Any] = (), **layout: Any
 ) -> go.Figure:
-    """The titles are Plotly text, so users' text goes through `plain` first.
+    """Make a figure in the shared look. The titles are Plotly text, so users' text goes through `plain` first.
 
     Give the traces and the layout here: each later `update_layout` costs as much as the whole figure.
     """
@@ -48,5 +48,5 @@ def finish(fig: go.Figure, height: int = HEIGHT) -> go.Figure:
 
 
 def plain(text: object) -> str:
-    """Users' text, safe from Plotly's tags, links and hover templates."""
+    """Escape users' text, to keep it from Plotly's tags, links and hover templates."""
     return html.escape(str(text), quote=False).replace("%{", "%&#123;")

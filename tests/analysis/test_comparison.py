@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from inspector import Dataset, compare
+from inspector.analysis.comparison_text import observations_sentence, sharing_sentence, suggests_a_leak
 
 
 def episodes(seed, n=12, shift=0.0, scale=1.0):
@@ -39,8 +40,55 @@ def test_planted_episodes_are_found_even_after_a_cast_and_with_another_end():
 
 def test_an_episode_that_differs_in_one_value_is_not_shared():
     first, second = episodes(0, n=2), episodes(0, n=2)
-    second[1]["observations"][50, 3] += 1e-9
+    second[1]["observations"][50, 3] += 1e-5
     assert compare(Dataset.from_episodes(first), Dataset.from_episodes(second))["shared_episodes"] == [[0, 0]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("spec", ["%s", "%.18e", "%.6f", "%.4f", "%g", "%.7g"])
+def test_a_copy_that_went_through_text_is_shared_and_other_data_is_not(spec, dtype):
+    def saved(episode, convert):
+        return episode | {name: convert(episode[name].astype(np.float32)) for name in ("observations", "rewards")}
+
+    def written(values):
+        return np.array([float(spec % value) for value in values.ravel()]).reshape(values.shape)
+
+    a = Dataset.from_episodes(saved(episode, lambda values: values.astype(dtype)) for episode in episodes(0))
+    copy, other = (Dataset.from_episodes(saved(episode, written) for episode in episodes(seed)) for seed in (0, 1))
+    assert compare(a, copy)["n_shared_episodes"] == compare(copy, a)["n_shared_episodes"] == 12
+    assert sharing_sentence(compare(a, other)) == "No episode is in both, whole or in part."
+
+
+def test_pixels_are_shared_whatever_their_integer_type():
+    pixels = np.random.default_rng(0).integers(256, size=(5, 8, 8, 3))
+    assert compare(of_observations(pixels.astype(np.uint8)), of_observations(pixels))["n_shared_episodes"] == 1
+
+
+@pytest.mark.parametrize("change", ["cut", "shuffled", "shifted actions", "other actions"])
+def test_the_same_recording_gets_no_all_clear(change):
+    rng, t = np.random.default_rng(0), np.arange(300)
+    steps = {"observations": rng.normal(size=(300, 2)), "actions": rng.normal(size=300), "terminated": t % 50 == 49}
+    changes = {
+        "cut": {"terminated": t % 70 == 69},
+        "shuffled": {"observations": rng.permutation(steps["observations"])},
+        "shifted actions": {"actions": np.roll(steps["actions"], 1)},
+        "other actions": {"actions": np.zeros((300, 4))},
+    }
+    found = compare(Dataset.from_arrays(**steps), Dataset.from_arrays(**steps | changes[change]))
+    assert not found["n_shared_episodes"]
+    assert found["n_shared_observations"] == 300
+    assert suggests_a_leak(found)
+    assert "No episode is in both" not in sharing_sentence(found)
+
+
+def test_a_fixed_start_is_no_leak_and_a_small_task_is_called_chance():
+    first, second = episodes(0), episodes(1)
+    for episode in first + second:
+        episode["observations"][0] = 0
+    assert compare(Dataset.from_episodes(first), Dataset.from_episodes(second))["n_shared_observations"] == 0
+    found = compare(*(of_observations(np.random.default_rng(seed).integers(16, size=200)) for seed in (0, 1)))
+    assert "may be chance" in observations_sentence(found)
+    assert not suggests_a_leak(found)
 
 
 def test_a_copy_without_rewards_is_still_shared():

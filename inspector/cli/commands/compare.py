@@ -67,3 +67,5 @@ def _print(comparison: Mapping[str, Any], pairs: bool) -> None:
     if pairs and (shared := comparison["shared_episodes"]):
         listing = ", ".join(f"A {i} = B {j}" for i, j in shared[:_SHOWN])
         terminal.paragraph(listing + (f", and {len(shared) - _SHOWN:,} more in --json" if shared[_SHOWN:] else ""))
+    if pairs and (sentence := text.observations_sentence(comparison)):
+        terminal.paragraph(sentence)
