@@ -1,7 +1,8 @@
 """An observation as a picture, whichever way its axes are ordered and its frames are stacked."""
 
+import base64
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,8 @@ _SMALLEST_SIDE = 5  # MiniGrid's symbolic view is 7 x 7
 _SMALLEST_GREY_SIDE = 16  # a smaller matrix is more often a stack of vectors
 _MOST_TILES = 12
 _LONGEST_SIDE = 1280
+_PLAYED_HEIGHT = 480
+_LOSSLESS_VALUES = 2**16  # PNG of a larger frame takes too long to keep up with playback
 _DIM = 32  # bytes that all lie below this are codes, which would look black
 
 
@@ -27,12 +30,8 @@ def is_picture(column: Column) -> bool:
 
 
 def picture(frame: Array, height: int) -> Picture:
-    """About `height` pixels high. Stacked frames and unusual channels lie side by side."""
-    tiles = _tiles(frame)
-    pixels, note = _as_bytes(np.concatenate(list(tiles[:_MOST_TILES]), axis=1))
-    if len(tiles) > 1:
-        note = f"{min(len(tiles), _MOST_TILES)} of {len(tiles)} planes side by side" + (f", {note}" if note else "")
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    """Draw a frame as a PNG, about `height` pixels high."""
+    image, note = _image(frame)
     zoom = max(1, round(height / image.height))
     image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)  # pixels stay sharp
     image.thumbnail((_LONGEST_SIDE, 2 * height))
@@ -40,8 +39,27 @@ def picture(frame: Array, height: int) -> Picture:
     return Picture(out.getvalue(), round(image.width * height / image.height), note)
 
 
+def inline_picture(frame: Array, name: str) -> dict[str, Any]:
+    """Draw a frame as a data URL, which needs no request of its own, with its size and a caption."""
+    image, note = _image(frame)
+    image.thumbnail((_LONGEST_SIDE, _PLAYED_HEIGHT))
+    kind = "png" if frame.size <= _LOSSLESS_VALUES else "jpeg"
+    image.save(out := io.BytesIO(), kind, compress_level=1, quality=85)
+    url = f"data:image/{kind};base64,{base64.b64encode(out.getvalue()).decode()}"
+    return {"url": url, "caption": f"{name} ({note})" if note else name, "width": image.width, "height": image.height}
+
+
+def _image(frame: Array) -> tuple[Image.Image, str]:
+    """Lay stacked frames and unusual channels side by side. Also returns how that differs from the stored values."""
+    tiles = _tiles(frame)
+    pixels, note = _as_bytes(np.concatenate(list(tiles[:_MOST_TILES]), axis=1))
+    if len(tiles) > 1:
+        note = f"{min(len(tiles), _MOST_TILES)} of {len(tiles)} planes side by side" + (f", {note}" if note else "")
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels), note
+
+
 def _layout(shape: tuple[int, ...]) -> str | None:
-    """Where the channels are: "none", "last" or "first". Axes before those of one frame stack frames."""
+    """Find where the channels are: "none", "last" or "first". Axes before those of one frame stack frames."""
     if len(shape) == 2:
         return "none" if min(shape) >= _SMALLEST_GREY_SIDE else None
     if len(shape) not in (3, 4) or 0 in shape:
@@ -53,7 +71,7 @@ def _layout(shape: tuple[int, ...]) -> str | None:
 
 
 def _tiles(frame: Array) -> Array:
-    """Shape (N, H, W, 1 or 3)."""
+    """Split a frame into images, of shape (N, H, W, 1 or 3)."""
     layout = _layout(frame.shape)
     if layout == "none":
         return frame[None, ..., None]

@@ -141,7 +141,7 @@ class App:
 
     def upload(self, path, *more):
         """Make this folder, or these files, the source."""
-        sidebar = self.page.get_by_test_id("stSidebar")
+        sidebar, known = self.page.get_by_test_id("stSidebar"), self.params["source"]
         if not sidebar.locator("input[type=file]").count():
             with self.rerun():
                 sidebar.get_by_text("Upload", exact=True).click()
@@ -151,8 +151,8 @@ class App:
         with self.rerun():
             sidebar.locator("input[type=file]").set_input_files([path, *more] if more else path)
         self.page.wait_for_function(
-            "name => new URLSearchParams(location.search).getAll('source').includes(name)",
-            arg=f"upload:{len(more) + 1}_files" if more else f"upload:{Path(path).name}",
+            "known => new URLSearchParams(location.search).getAll('source').some(source => !known.includes(source))",
+            arg=known,
         )
         self.settle()
 

@@ -15,7 +15,7 @@ from inspector.ui.kit.navigation import page_file
 from inspector.ui.settings import HOME, SAMPLES, SETTINGS
 from tests.ui.edges import EDGES
 
-__all__ = ["EDGES", "SAMPLES", "figures", "open_page", "problems", "source_text", "switch", "texts"]
+__all__ = ["EDGES", "SAMPLES", "figures", "open_page", "player", "problems", "source_text", "switch", "texts"]
 
 _TEXTS = ("title", "header", "subheader", "markdown", "caption", "text", "code", "info", "success", "warning", "error")
 
@@ -59,6 +59,11 @@ def texts(at):
 
 def figures(at):
     return [go.Figure(json.loads(chart.proto.spec, object_hook=_decoded)) for chart in at.get("plotly_chart")]
+
+
+def player(at):
+    """What the Episodes page sends to its player."""
+    return json.loads(at.get("bidi_component")[0].proto.json)
 
 
 def _decoded(value):

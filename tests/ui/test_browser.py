@@ -57,7 +57,7 @@ def test_from_an_upload_through_every_page_to_a_download(app, tmp_path):
     expect(app.metric("Steps")).to_have_text("90")
     for page in PAGES[1:]:
         app.goto(page.capitalize())
-        assert app.params["source"] == ["upload:mine.npz"]
+        assert re.fullmatch(r"upload:\w+/mine.npz", *app.params["source"])
         assert app.page.get_by_test_id("stAlertContentError").count() == 0 or page == "checks"
 
     app.goto("Windows")
@@ -115,3 +115,15 @@ def test_a_folder_opens_whether_uploaded_whole_or_as_loose_files(app):
     app.expect_text(re.compile(rf"6_files was read as \d+ {size}"))
     app.upload(folder)
     app.expect_text(re.compile(rf"cartpole_broken was read as \d+ {size}"))
+
+
+def test_a_bound_control_follows_each_link_and_stays_in_the_url(app, lengths):
+    app.open()
+    for order, length in (("Shortest", lengths.min()), ("Longest", lengths.max())):
+        app.follow(order)
+        app.expect_text(f"has {length} steps")
+        assert app.params["order"] == [order]
+        app.goto("Overview")
+    app.goto("Episodes")
+    app.expect_text(f"has {lengths.max()} steps")
+    assert app.params["order"] == ["Longest"]

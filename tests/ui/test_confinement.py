@@ -7,8 +7,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
+import streamlit as st
 
-from inspector.ui.kit.browsing import list_folder
+from inspector.ui.kit.folder_dialog import list_folder
 from inspector.ui.session.sources import UnavailableError
 from inspector.ui.settings import SAMPLE_FOLDER, SETTINGS
 from tests.ui.helpers import open_page, texts
@@ -104,6 +105,12 @@ def test_a_public_address_without_a_root_opens_no_path_and_no_url(address, web):
         assert "opens only uploads and the samples" in texts(at)
     assert at.segmented_control(key="source-kind").options == ["Sample", "Upload"]
     assert requests == []
+
+
+def test_a_server_that_admits_a_proxy_opens_no_path(monkeypatch):
+    get_option = st.get_option
+    monkeypatch.setattr(st, "get_option", lambda key: ["rl.example"] if "Hosts" in key else get_option(key))
+    assert "opens only uploads and the samples" in texts(open_page("overview", SAMPLE_FOLDER / "pendulum.hdf5"))
 
 
 def test_a_root_forbids_urls(root, web):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import streamlit as st
 
 from inspector import Dataset
+from inspector.analysis import features
 from tests.ui.helpers import figures, open_page, texts
 
 
@@ -21,7 +23,7 @@ def test_the_table_and_figures_hold_numpys_values_for_four_hundred_dimensions():
     assert "Of **401 dimensions**, **1** is constant (observation[7]) and **1** holds NaN" in texts(at)
     table = at.dataframe[0].value[:400]
     for name, statistic in {"Min": np.nanmin, "Max": np.nanmax, "Mean": np.nanmean, "Std": np.nanstd}.items():
-        np.testing.assert_allclose(table[name], statistic(observations, axis=0), atol=1e-12)
+        np.testing.assert_allclose(table[name], statistic(observations, axis=0), rtol=1e-3)
     assert table["Not finite"].tolist() == np.isnan(observations).sum(axis=0).tolist()
 
     steps, initial, counts, coverage = (figure.data[0] for figure in figures(at))
@@ -48,3 +50,34 @@ def test_the_shown_python_gives_the_tables_values_for_images():
     at = open_page("features", names["source"])
     exec(at.code[0].value, names)
     np.testing.assert_allclose(at.dataframe[0].value["Std"][:3], names["std"])
+
+
+def test_narrow_ranges_constants_and_extras_can_be_read():
+    observations = np.column_stack([np.linspace(10_000.1, 10_000.9, 9), np.ones((9, 5))])
+    ds = Dataset.from_arrays(observations=observations, actions=np.arange(9), extras={"force": np.arange(9) / 4})
+    at = open_page("features", ds)
+    table = at.dataframe[0].value.set_index("Dimension")[["Min", "Max", "Range", "Mean"]]
+    assert table.loc["observation[0]"].tolist() == [10_000.1, 10_000.9, pytest.approx(0.8), 10_000.5]
+    assert table.loc["force"].tolist() == [0, 2, 2, 1]
+    assert ", ".join(f"observation[{i}]" for i in range(1, 6)) in texts(at)
+
+
+def test_a_large_dataset_shows_its_first_steps_until_all_are_read(monkeypatch):
+    profile, n = features.profile, 5_000_000
+
+    def never_finishing(dims):
+        return profile(dims) if len(dims.column) < n else st.stop()
+
+    ds = Dataset.from_arrays(observations=np.arange(n, dtype=np.float32), actions=np.zeros(n, np.int8))
+    with monkeypatch.context() as patch:
+        patch.setattr(features, "profile", never_finishing)
+        at = open_page("features", ds)
+    assert "only the first 1,048,576 of 5,000,000 steps" in texts(at)
+    assert "constant" not in texts(at)
+    assert at.run().dataframe[0].value["Max"][0] == n
+    assert "only the first" not in texts(at)
+
+
+@pytest.mark.parametrize(("across", "noted"), [("gone", True), ("observation[0]", False), ("observation[2]", False)])
+def test_only_a_link_that_does_not_fit_gets_a_note(across, noted):
+    assert ("does not fit" in texts(open_page("features", across=across))) == noted

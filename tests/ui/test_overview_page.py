@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.ui.kit import checking
+from inspector.core.progress import track
+from inspector.ui.kit import check_report
 from inspector.ui.parts.overview_charts import brushed_bounds
 from inspector.ui.session import data
 from inspector.ui.settings import SAMPLE_FOLDER, SAMPLES
@@ -53,10 +54,19 @@ def test_non_finite_returns_are_counted_and_not_hidden():
     assert "Mean return: –" in shown
 
 
+def test_one_nan_reward_leaves_the_figures_of_the_other_episodes():
+    rewards = np.array([10_000.1, np.nan, 10_000.9, 10_000.5])
+    ds = inspector.Dataset.from_arrays(observations=rewards, actions=rewards, rewards=rewards, terminated=np.ones(4))
+    at = open_page("overview", ds)
+    assert [metric(at, f"{name} return") for name in ("Min", "Median", "Max")] == [10_000.1, 10_000.5, 10_000.9]
+    assert "figures are of the other 3" in texts(at)
+
+
 def test_guesses_are_in_plain_view(tmp_path):
     np.savez(tmp_path / "a.npz", obs=np.arange(9.0), action=np.arange(9), reward=np.ones(9), done=np.arange(9) % 3 == 2)
     (guess, *_), at = inspector.load(tmp_path / "a.npz").assumptions, open_page("overview", tmp_path / "a.npz")
-    assert guess in texts(at)
+    assert guess.partition("`")[0] in texts(at)
+    assert "`" not in at.info[0].value  # options are called by their controls
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
@@ -84,9 +94,25 @@ def test_the_verdict_on_large_data_does_not_hold_up_the_page(monkeypatch):
     assert "Checking for defects" in texts(at)
     assert "Steps: 13" in texts(at)
     allowed.set()
-    with checking._background:  # free again once the check has finished
+    with check_report._background:  # free again once the check has finished
         pass
     assert "checks passed" in texts(at.run())
+
+
+def test_a_background_check_stops_once_its_data_is_no_longer_shown(monkeypatch):
+    changed, progressed = threading.Event(), []
+
+    def slow_check(ds):
+        changed.wait(60)
+        progressed.extend(track(range(5), "Checking"))
+
+    monkeypatch.setattr(data, "SMALL_BYTES", 0)
+    monkeypatch.setattr(inspector, "check", slow_check)
+    at = open_page("overview", episodes([5, 8]))
+    at.text_input(key="select-min_length").set_value("6").run()
+    changed.set()
+    with check_report._background:
+        assert progressed == []
 
 
 def test_a_brush_keeps_exactly_the_episodes_of_its_bars():
@@ -105,7 +131,7 @@ def test_a_brush_is_offered_only_where_it_would_keep_its_bars(option, offered):
 
 
 def test_many_episodes_send_little(monkeypatch):
-    monkeypatch.setattr(checking, "UNASKED_BYTES", 0)
+    monkeypatch.setattr(check_report, "UNASKED_BYTES", 0)
     ds = episodes([1]).select(np.zeros(200_000, int))
     for page in ("overview", "episodes"):
         at = open_page(page, ds)

@@ -61,6 +61,30 @@ def test_the_sidebar_selects_and_writes_the_url():
     assert "Episodes: 48" in texts(at)
 
 
+@pytest.mark.parametrize(("typed", "share"), [("10%", 0.1), ("7 %", 0.07), ("0.25", 0.25)])
+def test_a_share_may_be_typed_as_a_percentage(typed, share):
+    at = open_page("overview").text_input(key="select-top_fraction").set_value(typed).run()
+    assert f"Episodes: {round(100 * share)}" in texts(at)
+    assert at.session_state["session"].view.selection == {"top_fraction": share}
+
+
+def test_messages_name_the_controls():
+    assert kit.message("Set `fields` or `max_episode_steps`") == "Set *What each field means* or *Time limit*"
+    at = open_page("overview", **{"select.min_length": 9, "select.max_length": 3})
+    assert "*Length from* (9) is above *Length to* (3)" in texts(at)
+
+
+def test_a_mistyped_path_leaves_the_data_open_and_can_be_corrected(tmp_path):
+    save_steps(tmp_path / "a.npz", 5)
+    at = open_page("episodes", episode=4, **{"select.top_k": 7})
+    at.segmented_control(key="source-kind").set_value("Path").run()
+    at.text_input(key="source-path").set_value(str(tmp_path / "b.npz")).run()
+    assert "b.npz was not opened" in texts(at)
+    assert "**7** of 101 episodes" in texts(at)
+    assert (at.number_input(key="episode").value, at.text_input(key="source-path").value[-5:]) == (4, "b.npz")
+    assert "5 episodes, 5 steps" in texts(at.text_input(key="source-path").set_value(str(tmp_path / "a.npz")).run())
+
+
 def test_sessions_share_one_copy_until_the_file_changes(tmp_path):
     save_steps(tmp_path / "a.npz", 5)
     first, second = (open_page("overview", tmp_path / "a.npz") for _ in range(2))
@@ -115,14 +139,14 @@ def test_results_differ_by_one_value_deep_in_an_argument():
     assert data.result_key(np.sum, values) != before
 
 
-def test_an_upload_opens_for_its_session_alone():
+def test_an_upload_opens_for_its_browser_alone():
     at = open_page("overview")
     at.segmented_control(key="source-kind").set_value("Upload").run()
     at.file_uploader[0].upload("mine.hdf5", (SAMPLE_FOLDER / "pendulum.hdf5").read_bytes()).run()
     assert "mine.hdf5 holds **48 episodes**" in texts(at)
-    path = at.session_state["session"].uploads.path("upload:mine.hdf5")
-    for source in ("upload:mine.hdf5", path):
-        assert "Episodes: 101" in texts(open_page("overview", source))
+    (source,) = at.session_state["session"].view.sources
+    for named in (source, at.session_state["session"].uploads.path(source)):
+        assert "Episodes: 101" in texts(open_page("overview", named))
 
 
 def test_uploads_keep_their_folders_and_are_deleted():

@@ -1,13 +1,14 @@
 """Everything that a page is built from."""
 
 from inspector.core.display import count, number
-from inspector.ui.kit.checking import known_report, report, report_button, report_or_status
-from inspector.ui.kit.downloading import download_button
+from inspector.ui.kit.check_report import known_report, report, report_button, report_or_status
+from inspector.ui.kit.download import download_button
 from inspector.ui.kit.feedback import error_text, guard, progress
 from inspector.ui.kit.layout import card, chart, empty, lead, metrics, table, title_row
 from inspector.ui.kit.navigation import go, link
 from inspector.ui.kit.notes import guesses
 from inspector.ui.kit.pickers import (
+    bound,
     forget,
     pick,
     pick_discount,
@@ -18,12 +19,12 @@ from inspector.ui.kit.pickers import (
     pick_number,
     pick_step,
     pick_text,
+    recalled,
     remember,
     settle,
 )
 from inspector.ui.kit.results import cached, current, returns
 from inspector.ui.kit.snippets import command_line, flags, keywords, python_lines, snippet, source_arguments
-from inspector.ui.kit.source_picker import other_source, pick_other
 from inspector.ui.kit.text import md, message, percent, values_text
 from inspector.ui.session.data import Data
 from inspector.ui.session.state import apply_repair, set_selection, undo_repair
@@ -31,6 +32,7 @@ from inspector.ui.session.state import apply_repair, set_selection, undo_repair
 __all__ = [
     "Data",
     "apply_repair",
+    "bound",
     "cached",
     "card",
     "chart",
@@ -53,7 +55,6 @@ __all__ = [
     "message",
     "metrics",
     "number",
-    "other_source",
     "percent",
     "pick",
     "pick_discount",
@@ -62,11 +63,11 @@ __all__ = [
     "pick_int",
     "pick_many",
     "pick_number",
-    "pick_other",
     "pick_step",
     "pick_text",
     "progress",
     "python_lines",
+    "recalled",
     "remember",
     "report",
     "report_button",

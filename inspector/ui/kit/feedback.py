@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,7 +23,7 @@ _RELOAD_SECONDS = 60  # a file that a trainer keeps writing must not make the pa
 
 @contextmanager
 def guard() -> Iterator[None]:
-    """A failure in the block becomes a message, and the page goes on after it."""
+    """Show a failure in the block as a message, and let the page go on after it."""
     try:
         yield
     except SourceChangedError as error:
@@ -45,13 +45,14 @@ def guard() -> Iterator[None]:
         )
 
 
-def error_text(error: object) -> str:
-    return message(session().uploads.without_folders(str(error)))
+def error_text(error: object, labels: Mapping[str, str] | None = None) -> str:
+    """Turn a message into Markdown, with uploads called by their names and options by their controls' labels."""
+    return message(session().uploads.without_folders(str(error)), labels)
 
 
 @contextmanager
 def progress(label: str = "Working…") -> Iterator[Reporter]:
-    """A spinner for slow work, and a bar for as long as the work can tell how far it is."""
+    """Show a spinner for slow work, and a bar for as long as the work can tell how far it is."""
     due, bar = time.monotonic() + _QUIET_SECONDS, None
 
     def report(task: str, done: int, total: int) -> None:

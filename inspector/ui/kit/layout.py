@@ -14,19 +14,19 @@ _CELL_PIXELS, _LETTER_PIXELS, _WIDEST_PIXELS = 20, 6.2, 360
 
 
 def title_row(title: str) -> DeltaGenerator:
-    """The page's title. Gives the place at its right, for a control or two that are one line high."""
+    """Draw the page's title. Returns the place at its right, for a control or two that are one line high."""
     row = st.container(horizontal=True, vertical_alignment="center")
     row.title(title, anchor=False, width="content")
     return row.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center")
 
 
 def lead(markdown: str) -> None:
-    """The page's answer, in one line."""
+    """Show the page's answer, in one line."""
     st.markdown(markdown)
 
 
 def metrics(values: Mapping[str, str | tuple[str, str | None]]) -> None:
-    """A row of numbers: label -> text, or (text, help)."""
+    """Show a row of numbers: label -> text, or (text, help)."""
     with st.container(horizontal=True, gap="xsmall"):
         for label, value in values.items():
             text, explanation = (value, None) if isinstance(value, str) else value
@@ -45,7 +45,7 @@ def chart(figure: go.Figure, key: str | None = None, **options: Any) -> Any:
 
 
 def table(rows: Any, most: int = 12, **options: Any) -> Any:
-    """A list of rows or a dict of columns. With more than `most` rows it scrolls."""
+    """Show a list of rows or a dict of columns. With more than `most` rows it scrolls."""
     frame = pd.DataFrame(rows)
     height: Any = "content" if len(frame) <= most else most * _ROW_PIXELS + _HEADER_PIXELS
     # The browser measures a table once, and would clip the next dataset's names and shapes to those widths.

@@ -13,6 +13,19 @@ from inspector.ui.session.state import session
 T = TypeVar("T")
 
 
+def bound(widget: Callable[..., Any], label: str, key: str, *args: Any, **settings: Any) -> Any:
+    """Draw a widget that Streamlit itself keeps in the URL.
+
+    Streamlit leaves a default out of the URL, and shares a key among pages. So this suits a widget whose default never
+    changes and whose key no `pick` function uses. Those are for the rest.
+    """
+    linked = st.query_params.get(key)
+    value = widget(label, *args, key=key, bind="query-params", **settings)
+    if linked and key not in st.query_params and linked != _written(value):
+        _say_misfit(label, linked, value)
+    return value
+
+
 def pick(
     label: str,
     key: str,
@@ -69,18 +82,18 @@ def pick_text(label: str, key: str, default: str = "", **settings: Any) -> str:
 
 
 def pick_number(label: str, key: str, default: float | None = None, **settings: Any) -> float | None:
-    """Typed as text, so that it can be left empty, or be nan or -inf."""
+    """Pick a number as text, so that it can be left empty, or be nan or -inf."""
     text = pick_text(label, key, "" if default is None else f"{default:g}", **settings).strip()
     try:
         number = float(text.replace("−", "-")) if text else default
     except ValueError:
         st.toast(f"{label}: {md(text[:60])} is not a number, and is not used.", icon=":material/info:")
         return default
-    return int(number) if number is not None and number.is_integer() and abs(number) < 2**53 else number
+    return int(number) if number is not None and float(number).is_integer() and abs(number) < 2**53 else number
 
 
 def pick_discount() -> float:
-    """For a horizontal container: the label stands beside the field."""
+    """Pick the discount, in a horizontal container: the label stands beside the field."""
     value = settle("gamma", lambda text: _within(float(text), 0.0, 1.0), 1.0, "Discount")
     explanation = "γ: the reward of step t counts γ^t times in the return. 1 gives the plain sum."
     st.markdown(":small[Discount]", help=explanation, width="content")
@@ -118,9 +131,7 @@ def settle(key: str, parse: Callable[[str], T], default: T, label: str) -> T:
         except (ValueError, RecursionError):
             forget(key)
             if text == linked:
-                st.toast(
-                    f"{label} {md(text[:60])} does not fit this data. Showing {md(default)}.", icon=":material/info:"
-                )
+                _say_misfit(label, text, default)
     st.session_state[key] = state.shown[key] = value
     return value
 
@@ -132,13 +143,22 @@ def remember(key: str, value: object) -> None:
         st.query_params[key] = text
 
 
+def recalled(key: str, page: str | None = None) -> str | None:
+    """Give what the URL holds for this key, or else what was remembered for it on this page or the one named."""
+    return st.query_params.get(key) or session().picked.get((page or session().page, key))
+
+
 def forget(key: str) -> None:
     session().picked.pop((session().page, key), None)
     st.query_params.pop(key, None)
 
 
+def _say_misfit(label: str, linked: str, shown: object) -> None:
+    st.toast(f"{label} {md(linked[:60])} does not fit this data. Showing {md(shown)}.", icon=":material/info:")
+
+
 def _written(value: object) -> str:
-    return json.dumps(value) if isinstance(value, list | bool) else str(value)
+    return json.dumps(value) if isinstance(value, list | dict | bool) else str(value)
 
 
 def _within(value: Any, low: float, high: float) -> Any:

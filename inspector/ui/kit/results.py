@@ -18,7 +18,7 @@ def current() -> Data:
 
 
 def cached(data: Data, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """`function(data.ds, *args, **kwargs)`, once for all sessions. It must depend on nothing but its arguments."""
+    """Compute `function(data.ds, *args, **kwargs)` once for all sessions. It must depend only on its arguments."""
     if data.result_key(function, *args, **kwargs) in data.results:
         return data.compute(unreported, function, *args, **kwargs)
     with progress() as reporter:

@@ -1,57 +1,34 @@
 """Choosing a source: a sample, an upload, or a path or URL."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import streamlit as st
 
 from inspector.core.errors import InspectorError
-from inspector.ui.kit.browsing import browse
-from inspector.ui.kit.feedback import error_text, guard, progress
-from inspector.ui.kit.pickers import remember
-from inspector.ui.kit.text import md
-from inspector.ui.session.data import Data, open_data
-from inspector.ui.session.sources import UnapprovedError, confined, is_remote, short_name
-from inspector.ui.session.state import session
+from inspector.ui.kit.feedback import error_text
+from inspector.ui.kit.folder_dialog import browse
+from inspector.ui.session.sources import UnapprovedError, confined, is_remote
+from inspector.ui.session.state import BROWSER_COOKIE, session
 from inspector.ui.settings import MEMORY, SAMPLE, SAMPLES, SETTINGS, UPLOAD
 
-OTHER = "other"
 
-
-def source_picker(key: str, current: str | None, choose: Callable[[str], None]) -> None:
-    """Calls `choose` with the text that names the source, before the next run."""
+def source_picker(key: str, current: str | None, choose: Callable[[str], None], beside: Collection[str]) -> None:
+    """Draw the controls. Before the next run, `choose` gets the text of a source that will be open `beside` others."""
     kinds = ["Sample", "Upload"] if confined() and SETTINGS.root is None else ["Sample", "Upload", "Path"]
     source = current or SAMPLE
     kind = "Sample" if source.startswith((SAMPLE, MEMORY)) else "Upload" if source.startswith(UPLOAD) else kinds[-1]
     if session().shown.get(f"{key}-source") != source or f"{key}-kind" not in st.session_state:
         session().shown[f"{key}-source"], st.session_state[f"{key}-kind"] = source, kind
+        st.session_state.pop(f"{key}-path", None)
     shown = st.segmented_control(
         "Kind of source", kinds, key=f"{key}-kind", required=True, label_visibility="collapsed", width="stretch"
     )
     if shown == "Sample":
         _sample(f"{key}-sample", source.removeprefix(SAMPLE) if source.startswith(SAMPLE) else None, choose)
     elif shown == "Upload":
-        _upload(f"{key}-upload", choose)
+        _upload(f"{key}-upload", choose, beside)
     else:
         _path(f"{key}-path", source if kind == "Path" else "", choose)
-
-
-def other_source() -> str | None:
-    return st.query_params.get(OTHER) or session().picked.get((session().page, OTHER))
-
-
-def pick_other() -> Data | None:
-    """A second dataset for this page, or None until one is open."""
-    source = other_source()
-    source_picker(OTHER, source, lambda chosen: remember(OTHER, chosen))
-    if source is not None:
-        remember(OTHER, source)
-        with guard():
-            try:
-                with progress(f"Opening {md(short_name(source))}…") as reporter:
-                    return open_data([source], {}, OTHER, reporter)
-            except UnapprovedError as error:
-                ask_to_fetch(error)
-    return None
 
 
 def ask_to_fetch(error: UnapprovedError) -> None:
@@ -76,7 +53,7 @@ def _sample(key: str, current: str | None, choose: Callable[[str], None]) -> Non
     )
 
 
-def _upload(key: str, choose: Callable[[str], None]) -> None:
+def _upload(key: str, choose: Callable[[str], None], beside: Collection[str]) -> None:
     state = session()
     # A new key empties the widget, which frees the copy that Streamlit holds in memory.
     widget = f"{key}-{state.shown.setdefault(key, 0)}"
@@ -86,7 +63,7 @@ def _upload(key: str, choose: Callable[[str], None]) -> None:
         in_use = {*state.view.sources, *state.picked.values()}
         try:
             if files := st.session_state[widget]:
-                choose(state.uploads.save(files, keep=in_use))
+                choose(state.uploads.save(files, keep=in_use, beside=beside))
         except InspectorError as error:
             state.notes.append(error_text(error))
 
@@ -99,6 +76,9 @@ def _upload(key: str, choose: Callable[[str], None]) -> None:
         on_change=uploaded,
         label_visibility="collapsed",
     )
+    if BROWSER_COOKIE not in st.context.cookies:  # so the name is one that we drew, and safe in a script
+        cookie = f"{BROWSER_COOKIE}={state.uploads.browser}; path=/; SameSite=Strict"
+        st.html(f"<script>document.cookie = {cookie!r}</script>", unsafe_allow_javascript=True)
 
 
 def _path(key: str, current: str, choose: Callable[[str], None]) -> None:
@@ -108,7 +88,8 @@ def _path(key: str, current: str, choose: Callable[[str], None]) -> None:
                 session().approved_urls.add(text)
             choose(text)
 
-    st.session_state[key] = current
+    if key not in st.session_state:  # a mistyped path stays, to be corrected
+        st.session_state[key] = current
     label = "Path in the served folder" if confined() else "Path or URL"
     with st.container(horizontal=True, gap="xsmall", wrap=False):
         st.text_input(label, key=key, on_change=typed, placeholder=label, label_visibility="collapsed")

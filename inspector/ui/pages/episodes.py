@@ -1,14 +1,17 @@
 """What happened in this episode, at this step?"""
 
+import re
+
 import streamlit as st
 
 from inspector.checks.findings import Report
+from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.figures.episode import Flag
 from inspector.ui import kit
-from inspector.ui.parts.episodes.curves import choose_curves
-from inspector.ui.parts.episodes.listing import choose_episode
-from inspector.ui.parts.episodes.player import player
+from inspector.ui.parts.episodes import frames
+from inspector.ui.parts.episodes.curves import Flag, choose_curves
+from inspector.ui.parts.episodes.episode_table import choose_episode
+from inspector.ui.parts.episodes.player import jump_to, player
 from inspector.ui.session.sources import short_name
 
 ENDINGS = {
@@ -18,27 +21,30 @@ ENDINGS = {
     End.UNKNOWN: "Why it ended is **unknown**.",
 }
 MARKS_PER_FINDING, BUTTONS = 100, 4
+ABOUT_CAMERAS = re.compile("video|image|camera", re.IGNORECASE)
 
 
 def main() -> None:
     data = kit.current()
     with kit.title_row("Episodes"):
         gamma = 1.0 if data.ds.rewards is None else kit.pick_discount()
-    answer_slot = st.container(gap="xsmall")
-    listing, detail = st.columns([5, 7])
-    report = kit.known_report(data)
-    with listing:
-        episode = choose_episode(data, gamma, report)
-        choice = choose_curves(data.ds, gamma)
-        status_slot = st.container()
+    answer_slot, report = st.container(gap="xsmall"), kit.known_report(data)
+    with st.container(gap="xsmall"):
+        controls = st.container(horizontal=True)
+        episode = choose_episode(data, gamma, report, controls)
+        with controls:
+            choice = choose_curves(data.ds, gamma)
     flags = () if report is None else flags_in(report, episode)
     with answer_slot:
         kit.lead(answer(data, episode, gamma))
-        flag_buttons(flags)
-    with detail, st.container(border=True):
+    with st.container(border=True, gap="xsmall"):
+        with st.container(gap="xsmall"):
+            flag_buttons(flags)
+            missing_cameras(data.ds)
         player(data, episode, choice, flags)
-    rewards = "" if data.ds.rewards is None else ", ep.rewards"
-    python = f"ep = ds.episode({episode})\nep.observations, ep.actions{rewards}, ep.end"
+    status_slot = st.container()
+    parts = ["observations", *(name for name in ("actions", "rewards") if getattr(data.ds, name) is not None), "end"]
+    python = f"ep = ds.episode({episode})\n" + ", ".join(f"ep.{part}" for part in parts)
     discount = [] if gamma == 1 else ["--gamma", str(gamma)]
     python += f"\ninspector.table(ds, 'episodes'{f', gamma={gamma}' if discount else ''})"
     kit.snippet(data, python, ["episodes", *discount])
@@ -77,8 +83,18 @@ def flag_buttons(flags: tuple[Flag, ...]) -> None:
         for i, flag in enumerate(flags[:BUTTONS]):
             icon = ":red[:material/error:]" if flag.is_error else ":orange[:material/warning:]"
             label, explanation = f"{icon} {flag.finding} at step {flag.step:,}", "Go to this step, the dotted line."
-            st.button(label, key=f"flag-{i}", help=explanation, on_click=kit.remember, args=("step", flag.step))
+            st.button(label, key=f"flag-{i}", help=explanation, on_click=jump_to, args=(flag.step,))
         kit.link("More in the checks" if len(flags) > BUTTONS else "See the checks", "checks")
+
+
+def missing_cameras(ds: Dataset) -> None:
+    """Say why a camera of the source is not shown, such as a package that its videos need."""
+    notes = [f"{name} was left out: {reason}" for name, reason in ds.left_out.items()]
+    notes += [note for note in ds.assumptions if "left out" in note and not any(name in note for name in ds.left_out)]
+    for note in list(filter(ABOUT_CAMERAS.search, notes))[: frames.MOST_FIELDS]:
+        st.info(kit.error_text(note), icon=":material/videocam_off:")
+    if hidden := list(frames.cameras(ds))[frames.MOST_FIELDS :]:
+        st.caption(f"The first {frames.MOST_FIELDS} cameras are played, and not {kit.md(', '.join(hidden))}.")
 
 
 main()

@@ -17,7 +17,7 @@ ENDS = (
     "**open**: the recording stopped. **unknown**: it ended, and the file does not say why."
 )
 TERMS = {
-    "Steps": "A step is one action taken.",
+    "Steps": "A step is one observation, with the action and the reward that followed it where they are stored.",
     "Mean return": "An episode's return is the discounted sum of its rewards.",
 }
 ENDS_HEIGHT, LISTED_FIELDS = 180, 5
@@ -34,7 +34,7 @@ def main() -> None:
     counted = ds.lengths if returns is None else returns[ds.complete | with_incomplete]
     summary = statistics(counted, "length" if returns is None else "return")
     with st.container(gap="xsmall"):
-        kit.lead(answer(data, with_incomplete, int((~np.isfinite(counted)).sum())))
+        kit.lead(answer(data, with_incomplete, counted))
         verdict_slot = st.container(horizontal=True, vertical_alignment="center")
     kit.metrics({label: (text, TERMS.get(label)) for label, text in overview.headline_numbers(ds, summary).items()})
     with st.container(gap="xsmall"):
@@ -53,11 +53,11 @@ def options(ds: Dataset) -> tuple[float, bool]:
     if ds.rewards is None:
         return 1.0, False
     explanation = f"{INCOMPLETE} Its return is too small, so the statistics leave it out."
-    with_incomplete = not ds.complete.all() and kit.pick_flag("Count incomplete", "incomplete", help=explanation)
+    with_incomplete = not ds.complete.all() and kit.bound(st.toggle, "Count incomplete", "incomplete", help=explanation)
     return kit.pick_discount(), with_incomplete
 
 
-def answer(data: kit.Data, with_incomplete: bool, n_non_finite: int) -> str:
+def answer(data: kit.Data, with_incomplete: bool, counted: Array) -> str:
     ds, name = data.ds, kit.md(data.name)
     text = f"Selected from {name}:" if data.view.selection else f"{name} holds"
     text += f" **{kit.count(ds.n_episodes, 'episode')}** of {overview.lengths_text(ds)}."
@@ -66,8 +66,9 @@ def answer(data: kit.Data, with_incomplete: bool, n_non_finite: int) -> str:
     if n := int((~ds.complete).sum()):
         left_out = "" if ds.rewards is None or with_incomplete else ", and left out of the return figures"
         text += f" {n:,} {'is' if n == 1 else 'are'} incomplete{left_out}."
-    if n := n_non_finite:
-        text += f" :red[{n:,} {'has a return that is' if n == 1 else 'have returns that are'} not finite.]"
+    if n := int((~np.isfinite(counted)).sum()):
+        text += f" :red[{n:,} {'has a return that is' if n == 1 else 'have returns that are'} not finite]"
+        text += f", so the return figures are of the other {len(counted) - n:,}." if n < len(counted) else "."
     return text
 
 

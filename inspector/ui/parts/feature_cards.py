@@ -17,12 +17,14 @@ Profiles = Mapping[str, features.Profile]
 _ACTIONS_HEIGHT = 302  # as high as the coverage map and its pickers
 
 
-def field_profile(ds: Dataset, field: str) -> features.Profile:
-    return features.profile(numeric_fields(ds)[field])
+def field_profiles(ds: Dataset, names: list[str], n_steps: int) -> Profiles:
+    """Summarise the first `n_steps` steps of these fields."""
+    fields = numeric_fields(ds, extras=True)
+    return {name: features.profile(fields[name].first_rows(n_steps)) for name in names}
 
 
 def dimension_cards(data: kit.Data, profiles: Profiles) -> str:
-    """One dimension over all steps and over the first ones. Gives its field."""
+    """Draw one dimension over all steps and over each episode's first. Returns the name of its field."""
     places = _places(profiles)
     label = kit.pick(
         "Dimension",
@@ -32,7 +34,7 @@ def dimension_cards(data: kit.Data, profiles: Profiles) -> str:
         help="The dimension that the two charts below show. Type to search.",
     )
     field, d = places[label]
-    edges, dims = profiles[field].edges[d], numeric_fields(data.ds)[field]
+    edges, dims = profiles[field].edges[d], numeric_fields(data.ds, extras=True)[field]
     left, right = st.columns(2)
     with left, kit.card("All steps", help="NaN and infinite values are left out."):
         kit.chart(
@@ -47,7 +49,7 @@ def dimension_cards(data: kit.Data, profiles: Profiles) -> str:
 
 
 def action_card(data: kit.Data, profiles: Profiles) -> None:
-    fields = [name for name in profiles if name.partition(".")[0] == "action"]
+    fields = [name for name in profiles if name.partition(".")[0] == "action" and name in data.ds.named_columns()]
     explanation = (
         "Discrete actions are counted. For others, this is the share of steps within 0.1% of the range from a bound: "
         "a policy that sits there is clipped, and a tanh policy cannot reach it."
@@ -56,7 +58,7 @@ def action_card(data: kit.Data, profiles: Profiles) -> None:
         if not fields:
             kit.empty("The actions are not numbers.", "The Episodes page shows them.")
             return
-        field = kit.pick("Action field", "action", fields) if fields[1:] else fields[0]
+        field = kit.bound(st.selectbox, "Action field", "action", fields) if fields[1:] else fields[0]
         if (counted := features.action_counts(data.ds, profiles[field])) is not None:
             kit.chart(
                 figures.action_counts_figure(*counted, field).update_layout(height=_ACTIONS_HEIGHT), key="actions"
@@ -70,18 +72,17 @@ def action_card(data: kit.Data, profiles: Profiles) -> None:
 
 
 def coverage_card(data: kit.Data, profiles: Profiles) -> None:
-    fields = numeric_fields(data.ds)
+    fields = numeric_fields(data.ds, extras=True)
     places = _places({name: found for name, found in profiles.items() if not fields[name].pooled})
     explanation = "Steps in each cell of a grid over two dimensions. A model sees no data where it is blank."
     with kit.card("Coverage", help=explanation):
         if len(places) < 2:
             kit.empty("A map needs two dimensions that are not images.")
             return
-        options, chart, (left, right) = list(places), st.container(), st.columns(2)
-        with left:
-            across = kit.pick("Across", "across", options)
-        with right:
-            up = kit.pick("Up", "up", options, options[1])
+        options, chart = list(places), st.container()
+        with st.container(horizontal=True, gap="xsmall"):
+            across = kit.bound(st.selectbox, "Across", "across", options, width=175)
+            up = kit.bound(st.selectbox, "Up", "up", options, 1, width=175)
         edges = [profiles[field].edges[d] for field, d in (places[across], places[up])]
         counts = kit.cached(data, _coverage, places[across], places[up], edges)
         with chart:
@@ -93,13 +94,13 @@ def _places(profiles: Profiles) -> dict[str, tuple[str, int]]:
 
 
 def _initial_profile(ds: Dataset, field: str, dimension: int) -> features.Profile:
-    return features.profile(numeric_fields(ds)[field].only(dimension).at_starts(ds))
+    return features.profile(numeric_fields(ds, extras=True)[field].only(dimension).at_starts(ds))
 
 
 def _saturation(ds: Dataset, field: str, moments: features.Moments) -> features.Saturation:
-    return features.saturation(ds, numeric_fields(ds)[field], moments)
+    return features.saturation(ds, numeric_fields(ds, extras=True)[field], moments)
 
 
 def _coverage(ds: Dataset, across: tuple[str, int], up: tuple[str, int], edges: list[Array]) -> Array:
-    x, y = (numeric_fields(ds)[field].only(d) for field, d in (across, up))
+    x, y = (numeric_fields(ds, extras=True)[field].only(d) for field, d in (across, up))
     return features.coverage(x, y, edges[0], edges[1])

@@ -30,7 +30,7 @@ _EXTREMES = {
 
 
 def histogram(data: kit.Data, measure: str, values: Array, gamma: float = 1.0) -> None:
-    """`values` are each episode's `measure`: its "length", or its "return" at `gamma`."""
+    """Draw the histogram of `values`, which are each episode's `measure`: its "length", or its "return" at `gamma`."""
     discount = None if gamma == 1 else gamma
 
     def draw(ds: Dataset, measure: str, gamma: float, dragging: bool) -> go.Figure:
@@ -64,7 +64,7 @@ def histogram(data: kit.Data, measure: str, values: Array, gamma: float = 1.0) -
 
 
 def scatter(data: kit.Data, against: str, returns: Array, gamma: float) -> None:
-    """`against` is "length" or "order"."""
+    """Draw the returns `against` "length" or "order"."""
 
     def draw(ds: Dataset, against: str, gamma: float) -> go.Figure:
         if against == "order":
@@ -82,7 +82,7 @@ def scatter(data: kit.Data, against: str, returns: Array, gamma: float) -> None:
 
 
 def brushed_bounds(values: Array, left: float, right: float) -> tuple[Any, Any] | None:
-    """Inclusive bounds that keep exactly the episodes in the bars that reach into left..right."""
+    """Find inclusive bounds that keep exactly the episodes in the bars that reach into left..right."""
     edges = histograms.bin_edges(values)
     touched = np.flatnonzero((edges[1:] > left) & (edges[:-1] <= right))
     inside = np.isin(histograms.bin_of(values, edges), touched)

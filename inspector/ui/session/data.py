@@ -1,13 +1,15 @@
 """The open dataset. Browser sessions share one copy of it, and of everything computed from it."""
 
+import hashlib
 import io
 import json
 import pickle
-import threading
-import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+
+import streamlit as st
 
 import inspector
 from inspector.core.dataset import Dataset
@@ -23,21 +25,8 @@ from inspector.ui.settings import UPLOAD
 T = TypeVar("T")
 
 SMALL_BYTES = 32 * 2**20  # checked in about a second
-KEPT_DATASETS = 3  # besides those that a browser session has open
+KEPT_DATASETS = 3  # for any session to find; each session also holds on to what it has open
 KEPT_RESULTS, KEPT_RESULT_BYTES = 256, 384 * 2**20  # for each dataset
-
-
-@dataclass(eq=False)
-class Opened:
-    """Results may refer to their dataset, so they are kept with it and go when it does."""
-
-    ds: Dataset
-    results: Store = field(default_factory=lambda: Store(KEPT_RESULTS, KEPT_RESULT_BYTES))
-
-
-_recent = Store(KEPT_DATASETS)
-_in_use: weakref.WeakValueDictionary[Hashable, Opened] = weakref.WeakValueDictionary()
-_in_use_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,17 +51,17 @@ class Data:
 
     @property
     def is_small(self) -> bool:
-        """Whether work that reads all of it is quick enough to be done unasked."""
+        """Tell whether work that reads all of it is quick enough to be done unasked."""
         return self.n_bytes <= SMALL_BYTES
 
     @property
     def repaired(self) -> "Data":
-        """Before the selection."""
+        """Give the data as it was before the selection."""
         return self.parent if self.parent and self.view.selection else self
 
     @property
     def loaded(self) -> "Data":
-        """Before the repairs and the selection."""
+        """Give the data as it was before the repairs and the selection."""
         return self.parent.loaded if self.parent else self
 
     def derive(self, ds: Dataset, kept: Indices | None = None, **changes: Any) -> "Data":
@@ -96,47 +85,58 @@ class Data:
 
 
 def open_data(sources: Sequence[str], options: Mapping[str, Any], slot: str, report: Reporter) -> Data:
-    """Load, or find loaded. The session holds on to one dataset, or one failure, for each `slot`."""
-    targets = [resolve(source) for source in sources]
-    key = (tuple(target.stamp for target in targets), _canonical(options))
-    held_key, opened = session().held.get(slot, (None, None))
-    if held_key != key:
+    """Load the sources, or find them loaded. The session holds on to one dataset, or one failure, for each `slot`."""
+    stamps = [resolve(source).stamp for source in sources]
+    key = hashlib.sha256(ascii((stamps, _canonical(options))).encode()).hexdigest()
+    if session().held.get(slot, (None,))[0] != key:
+        is_private = any(source.startswith(UPLOAD) for source in sources)
+        dataset, results = (Store(1), new_results()) if is_private else _shared_stores(key)
         try:
-            private = any(source.startswith(UPLOAD) for source in sources)
-            opened = _shared(key, lambda: Opened(_load(targets, options)), private, report)
+            opened: Any = dataset.get(key, lambda: load_sources(sources, options), report), results
         except InspectorError as error:
             opened = error
+            _shared_stores.clear(key)
         session().held[slot] = key, opened
+    opened = session().held[slot][1]
     if isinstance(opened, InspectorError):
         raise opened.with_traceback(None)
-    return Data(opened.ds, key, View(tuple(sources), options), opened.results)
+    return Data(opened[0], key, View(tuple(sources), options), opened[1])
 
 
 def reload() -> None:
     """Forget what this session has open, so that the next run reads it again."""
     for key, _ in session().held.values():
-        _recent.discard(key)
-        with _in_use_lock:
-            _in_use.pop(key, None)
+        _shared_stores.clear(key)
     session().held.clear()
 
 
-def _shared(key: Hashable, make: Callable[[], Opened], private: bool, report: Reporter) -> Opened:
-    with _in_use_lock:
-        opened = _in_use.get(key)
-    if opened is None:
-        opened = (Store(1) if private else _recent).get(key, make, report)
-    with _in_use_lock:
-        return _in_use.setdefault(key, opened)
+def new_results() -> Store:
+    return Store(KEPT_RESULTS, KEPT_RESULT_BYTES)
+
+
+@st.cache_resource(max_entries=KEPT_DATASETS, show_spinner=False)
+def _shared_stores(key: str) -> tuple[Store, Store]:
+    """Make room for one dataset and its results. Loading happens outside, or Streamlit would replay its progress."""
+    return Store(1), new_results()
+
+
+def load_sources(sources: Sequence[str], options: Mapping[str, Any]) -> Dataset:
+    """Load the sources as one dataset, in which uploads have the names that the user knows."""
+    ds = _load([resolve(source) for source in sources], options)
+    return replace(ds, sources=tuple(map(session().uploads.without_folders, ds.sources)))
 
 
 def _load(targets: Sequence[Target], options: Mapping[str, Any]) -> Dataset:
-    if len({target.root for target in targets}) == 1:
-        with confinement(targets):
-            return inspector.load(targets[0].source if len(targets) == 1 else [t.source for t in targets], **options)
-    # Uploads and samples lie outside the root, so they cannot share its confinement.
-    first, *rest = (_load([target], options) for target in targets)
-    return sum(rest, first)
+    if len({target.root for target in targets}) > 1:
+        # Uploads and samples lie outside the root, so they cannot share its confinement.
+        first, *rest = (_load([target], options) for target in targets)
+        return sum(rest, first)
+    with confinement(targets):
+        # Files uploaded together are a source each, as on the command line, unless they only make sense as a folder.
+        if any(target.files[1:] for target in targets):
+            with suppress(InspectorError):
+                return inspector.load([path for t in targets for path in t.files or [t.source]], **options)
+        return inspector.load(targets[0].source if len(targets) == 1 else [t.source for t in targets], **options)
 
 
 def _canonical(values: Mapping[str, Any]) -> str:

@@ -1,13 +1,13 @@
 """From the text that names a source to what is opened. Every source passes here, whether typed or in a link.
 
-The text is `sample:NAME`, `upload:NAME`, `memory:NAME`, a URL or a path.
+The text is `sample:NAME`, `upload:ID/NAME`, `memory:NAME`, a URL or a path.
 """
 
 import ipaddress
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,7 @@ class Target:
     source: Any  # what `load` takes
     stamp: Hashable  # differs once the content does
     root: Path | None = None  # links inside the source must stay under this
+    files: tuple[Path, ...] = ()  # what was uploaded. If there are several, `source` is their folder
 
 
 def is_loopback(host: str | None) -> bool:
@@ -66,18 +67,23 @@ def is_remote(source: str) -> bool:
     return is_url(source) or source.replace("\\", "/").startswith("//")  # Windows opens //host/share over the network
 
 
+def is_path(source: str) -> bool:
+    return not source.startswith((SAMPLE, UPLOAD, MEMORY)) and not is_url(source)
+
+
 def resolve(source: str) -> Target:
+    """Find what a source's text names. Raises an InspectorError if this visitor may not open it."""
     if source.startswith(SAMPLE):
         if source.removeprefix(SAMPLE) not in SAMPLES:
             raise UnavailableError(f"There is no sample {source.removeprefix(SAMPLE)!r}.")
         return _on_disk(SAMPLE_FOLDER / source.removeprefix(SAMPLE))
     if source.startswith(UPLOAD):
-        if source not in session().uploads:
+        if (saved := session().uploads.find(source)) is None:
             raise UnavailableError(
-                f"{short_name(source)} was an upload, which stays private to its browser tab and ends with a reload. "
-                "Upload it again, or open it by its path to get a link that lasts."
+                f"{short_name(source)} was an upload, which stays private to its browser and ends once its tab is "
+                "closed. Upload it again, or open it by its path to get a link that lasts."
             )
-        return _on_disk(session().uploads.path(source))
+        return replace(_on_disk(saved.path), files=tuple(saved.folder / name for name in saved.names))
     if source.startswith(MEMORY):
         if source not in SETTINGS.objects:
             raise UnavailableError("That data was in the memory of a program that has ended. Show it again.")
@@ -96,7 +102,7 @@ def resolve(source: str) -> Target:
 
 
 def allowed_path(text: str) -> Path:
-    """The path that a visitor typed. A refusal does not tell whether it exists."""
+    """Check a path that a visitor typed. A refusal does not tell whether it exists."""
     if "\0" in text:
         raise ReadError(f"{text!r} is not a path. Check it for stray characters.")
     if not confined():
@@ -120,16 +126,19 @@ def confinement(targets: Sequence[Target]) -> AbstractContextManager[None]:
 
 
 def short_name(source: str) -> str:
-    if source.startswith((SAMPLE, UPLOAD, MEMORY)):
+    if source.startswith(UPLOAD):
+        return source.removeprefix(UPLOAD).split("/", 1)[-1]
+    if source.startswith((SAMPLE, MEMORY)):
         return source.partition(":")[2]
     return Path(url_name(source) if is_url(source) else source).name or source
 
 
 def _on_disk(path: Path, root: Path | None = None) -> Target:
-    return Target(path, (os.path.realpath(path), str(path), *islice(_stats(path), _WATCHED_FILES)), root)
+    return Target(path, (os.path.realpath(path), str(path), *islice(file_versions(path), _WATCHED_FILES)), root)
 
 
-def _stats(path: Path) -> Iterator[Hashable]:
+def file_versions(path: Path) -> Iterator[Hashable]:
+    """Yield the size, time and inode of a file, or of everything in a folder."""
     yield _stat(path)
     for folder, folders, files in os.walk(path):
         folders.sort()

@@ -1,15 +1,16 @@
 """Results that all browser sessions share. Each is computed once, and the least recently used go first."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import plotly.graph_objects as go
 
+from inspector.core.cache import SharedCache
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.progress import Reporter, reporting
@@ -28,66 +29,40 @@ class _Job:
 
 
 class Store:
-    """Bounded in entries and in bytes. The newest entry stays even if it is over the budget alone."""
+    """A cache of results with a limit on their number and on their bytes."""
 
-    def __init__(self, max_entries: int, max_bytes: float = float("inf")) -> None:
-        self.max_entries, self.max_bytes = max_entries, max_bytes
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._jobs: dict[Hashable, _Job] = {}
+    def __init__(self, max_entries: int, max_bytes: int = 2**60) -> None:
+        self._results = SharedCache(max_bytes, lambda value: max(weigh(value), max_bytes // max_entries))
+        self._jobs = WeakValueDictionary[Hashable, _Job]()  # a job lasts while someone runs it or waits for it
         self._lock = threading.Lock()
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._entries
+        return key in self._results
 
     def get(self, key: Hashable, make: Callable[[], T], report: Reporter) -> T:
-        """The stored result, or `make()`. Whoever comes second waits, and sees the progress of the first."""
-        while True:
-            with self._lock:
-                if key in self._entries:
-                    self._entries.move_to_end(key)
-                    return self._entries[key][0]
-                job = self._jobs.get(key)
-                if job is None:
-                    job = self._jobs[key] = _Job()
-                    job.lock.acquire()
-                    break
-            if job.lock.acquire(timeout=_RELAY_SECONDS):
-                job.lock.release()
-            else:
-                report(*job.progress)
-        try:
-            return self._run(key, job, make, report)
-        finally:
-            with self._lock:
-                del self._jobs[key]
-            job.lock.release()
-
-    def discard(self, key: Hashable) -> None:
+        """Return the stored result, or store `make()`. A second caller waits, and sees the progress of the first."""
         with self._lock:
-            self._entries.pop(key, None)
+            job = self._jobs.setdefault(key, _Job())
 
-    def _run(self, key: Hashable, job: _Job, make: Callable[[], T], report: Reporter) -> T:
         def relay(label: str, done: int, total: int) -> None:
             job.progress = (label, done, total)
             report(label, done, total)
 
-        with reporting(relay):
-            value = make()
-        size = weigh(value)
-        with self._lock:
-            self._entries[key] = value, size
-            used = sum(size for _, size in self._entries.values())
-            while len(self._entries) > self.max_entries or (used > self.max_bytes and len(self._entries) > 1):
-                used -= self._entries.popitem(last=False)[1][1]
-        return value
+        while not job.lock.acquire(timeout=_RELAY_SECONDS):
+            report(*job.progress)
+        try:
+            with reporting(relay):
+                return self._results.get(key, make)
+        finally:
+            job.lock.release()
 
 
 def unreported(label: str, done: int, total: int) -> None:
-    """The Reporter for work that nobody watches."""
+    """Ignore the progress of work that nobody watches."""
 
 
 def weigh(value: Any, depth: int = _WEIGHED_DEPTH) -> int:
-    """Roughly the bytes that a result adds to those of its dataset."""
+    """Estimate the bytes that a result adds to those of its dataset."""
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, str | bytes):

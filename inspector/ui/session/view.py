@@ -38,7 +38,7 @@ def is_view_param(name: str) -> bool:
 
 
 def read_view(params: Params, default: View) -> tuple[View, list[str]]:
-    """The view that a URL's parameters describe, and those of them that make no sense."""
+    """Read the view that a URL's parameters describe. Also returns the parameters that make no sense."""
     sources = tuple(source for source in params.get("source", ()) if source)
     options, selection, ignored = {} if sources else dict(default.options), {}, []
     for name, values in params.items():
@@ -56,7 +56,9 @@ def read_view(params: Params, default: View) -> tuple[View, list[str]]:
 
 
 def typed_value(option: SelectionOption, text: str) -> Any:
-    """Raises ValueError for text that this option cannot take."""
+    """Parse a selection option as it was typed. Raises ValueError for text that it cannot take."""
+    if option.name.endswith("_fraction") and text.endswith("%"):
+        text = f"{text.removesuffix('%').strip()}e-2"  # 7 / 100 in floats is not quite 0.07
     value = bool(("false", "true").index(text.lower())) if option.kind is bool else option.kind(text)
     if (option.choices and value not in option.choices) or (option.kind is float and not math.isfinite(value)):
         raise ValueError(text)
@@ -64,7 +66,7 @@ def typed_value(option: SelectionOption, text: str) -> Any:
 
 
 def _written(value: Any) -> str:
-    """JSON, but plain text wherever that reads back the same."""
+    """Write JSON, but plain text wherever that reads back the same."""
     if isinstance(value, str) and _read(value) == value:
         return value
     return json.dumps(value, ensure_ascii=False, default=lambda array: array.tolist())

@@ -11,7 +11,7 @@ from inspector.ui import kit
 from inspector.ui.kit.navigation import PAGES, as_page
 from inspector.ui.kit.source_picker import ask_to_fetch
 from inspector.ui.session.sources import UnapprovedError
-from inspector.ui.session.state import change_view, enter_page, read_url, session, write_url
+from inspector.ui.session.state import change_view, enter_page, forget_stale_place, read_url, session, write_url
 from inspector.ui.shell import pipeline, sidebar
 from inspector.ui.shell.selection import selection_section
 
@@ -49,6 +49,7 @@ def _open_and_draw_sidebar() -> None:
         state.data, state.failure = None, error
     finally:  # whatever went wrong, another source can still be chosen
         write_url()
+        forget_stale_place()
         with st.sidebar, st.container(gap="xsmall"):
             sidebar.source_section(state.data)
     if state.data is not None:
@@ -60,7 +61,7 @@ def _open_and_draw_sidebar() -> None:
 
 
 def _current_notes() -> list[str]:
-    """A note stays for a while, or a rerun that the user did not ask for would take it away unread."""
+    """Give the notes to show. Each stays a while, or a rerun that nobody asked for would take it away unread."""
     state, now = session(), time.monotonic()
     notes = state.standing | dict.fromkeys(state.notes, (state.view, now))
     state.notes.clear()

@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from inspector.analysis.selection_options import ANY_FINDING, SELECTION_OPTIONS, SelectionOption
+from inspector.analysis.source_names import short_names
 from inspector.core.episode import End
 from inspector.ui import kit
 from inspector.ui.session.state import change_view, session
@@ -21,7 +22,7 @@ _RARE_ROWS = (
     ("seed", "return_gamma"),
 )
 _COMMON_ROWS = (("min_return", "max_return"), ("min_length", "max_length"), ("end",))
-_SHORT_LABELS = {
+LABELS = {option.name: option.label for option in SELECTION_OPTIONS} | {
     "min_return": "Return from",
     "max_return": "Return to",
     "min_length": "Length from",
@@ -67,27 +68,29 @@ def _applies(name: str, data: kit.Data) -> bool:
 
 def _widget(option: SelectionOption, data: kit.Data) -> None:
     key, value = f"select-{option.name}", session().view.selection.get(option.name, option.default)
-    label = _SHORT_LABELS.get(option.name, option.label)
+    label = LABELS[option.name]
     common: dict[str, Any] = {
         "key": key,
         "help": None if option.name in _SELF_EVIDENT else option.help,
         "on_change": lambda: kit.set_selection(**{option.name: st.session_state[key]}),
     }
-    st.session_state[key] = value or [] if option.many else value
+    shown = value or [] if option.many else value
+    if not (option.many or option.choices or option.kind is bool):
+        shown = "" if value is None else str(value).removesuffix(".0")
+    if st.session_state.get(key, ...) != shown:  # setting it in every run would erase what is being typed
+        st.session_state[key] = shown
     if option.name == "end":
         ends = [str(end) for end in End if end in (value or ()) or data.ds.ended(end).any()]
         st.pills(label, ends, selection_mode="multi", **common)
     elif option.many:
         choices = list(dict.fromkeys([*(value or ()), *_choices(option, data)]))
-        named = session().uploads.without_folders
-        st.multiselect(label, choices, format_func=named, placeholder="Any", accept_new_options=True, **common)
+        st.multiselect(label, choices, placeholder="Any", accept_new_options=True, **common)
     elif option.kind is bool:
         words = {True: "Complete only", False: "Incomplete only"}
         st.selectbox(label, list(words), None, format_func=words.__getitem__, placeholder="Any", **common)
     elif option.choices:
         st.selectbox(label, option.choices, None, placeholder="None", **common)
     else:  # text for numbers too: in so narrow a field, a number input's buttons cover the digits
-        st.session_state[key] = "" if value is None else str(value).removesuffix(".0")
         common["on_change"] = lambda: _set_from_text(option, label, st.session_state[key].strip())
         st.text_input(label, placeholder="0-9,15" if option.kind is str else "Any", **common)
 
@@ -102,6 +105,6 @@ def _set_from_text(option: SelectionOption, label: str, text: str) -> None:
 
 def _choices(option: SelectionOption, data: kit.Data) -> list[str]:
     if option.name == "from_source":
-        return list(data.ds.sources[:_LISTED_SOURCES])
+        return short_names(data.ds.sources)[:_LISTED_SOURCES]
     report = kit.known_report(data)
     return [ANY_FINDING, *(finding.id for finding in report.findings)] if report is not None else [ANY_FINDING]

@@ -7,17 +7,20 @@ import streamlit as st
 
 from inspector.ui import kit
 from inspector.ui.kit.source_picker import source_picker
-from inspector.ui.session.sources import short_name
-from inspector.ui.session.state import change_view, session, set_sources
+from inspector.ui.session.sources import is_path, short_name
+from inspector.ui.session.state import FOLLOW, change_view, choose_source, session
 
 _LISTED_SOURCES = 6
 _MERGE = "merge-sources"
+_POLL_SECONDS = 1.5
 
 
 def source_section(data: kit.Data | None) -> None:
     sources = session().view.sources
     heading("Source", "A file, a folder or a zip, in any of the known formats. The Source page shows how it was read.")
-    source_picker("source", sources[-1], _choose)
+    merge = bool(st.session_state.get(_MERGE))
+    beside = [*(sources if merge else ()), kit.recalled("other", page="compare") or ""]
+    source_picker("source", sources[-1], _choose, beside)
     if st.session_state["source-kind"] != "Sample":
         st.toggle("Add to the open data", key=_MERGE, help="The next source is merged with the one that is open.")
     if len(sources) > 1:
@@ -29,6 +32,23 @@ def source_section(data: kit.Data | None) -> None:
     if data is not None:
         ds = data.loaded.ds
         st.caption(f"{kit.md(data.name)}  \n{kit.count(ds.n_episodes, 'episode')}, {kit.count(ds.n_steps, 'step')}")
+    if any(map(is_path, sources)):
+        explanation = "Load the source again whenever it changes. While it is being written, the last good copy stays."
+        st.toggle("Follow", key=FOLLOW, bind="query-params", help=explanation)
+    if session().follower is not None:
+        _watch()
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _watch() -> None:
+    if (follower := session().follower) is None:
+        return
+    if follower.is_due():
+        st.rerun()
+    if follower.data is not None:
+        st.caption(f":material/sync: Showing the copy of {follower.copied_at}.")
+    if follower.failure is not None:
+        st.caption(f":orange[The latest version could not be copied.] {kit.error_text(follower.failure)}")
 
 
 def repairs_section(data: kit.Data) -> None:
@@ -51,7 +71,4 @@ def removable(label: str, key: str, explanation: str, remove: Callable[..., None
 
 
 def _choose(source: str) -> None:
-    if st.session_state.get(_MERGE):
-        change_view(sources=tuple(dict.fromkeys([*session().view.sources, source])))
-    else:
-        set_sources(source)
+    choose_source(source, merge=bool(st.session_state.get(_MERGE)))

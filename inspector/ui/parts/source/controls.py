@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from inspector.formats.registry import format_names
 from inspector.loader.options import AXES, OPTIONS, ROLES, OptionSpec
+from inspector.ui.kit.text import LOAD_LABELS
 from inspector.ui.parts.source.contents import recognised_roles
 from inspector.ui.session.state import change_view, session
 
@@ -15,30 +18,43 @@ UNUSED = "(none)"
 _SPECS = {spec.name: spec for spec in OPTIONS}
 _USUAL_ROLES = ("observation", "action", "reward", "next_observation", "terminated", "truncated", "done", "episode")
 _USUAL_OPTIONS = ("axes", "max_episode_steps")
-_LABELS = {"max_episode_steps": "Time limit", "key": "Subtree, sheet or split"}
 _OFFERED_NAMES = 2000
 _LARGEST = 2**53 - 1
 _PER_ROW = 4
 
 
-def mapping_controls(names: Sequence[str]) -> None:
-    given = session().view.options
-    usual_roles = [role for role in ROLES if role in _USUAL_ROLES]
-    rare_roles = [role for role in ROLES if role not in _USUAL_ROLES]
+@dataclass(frozen=True)
+class LoadForm:
+    """Whose options the controls set. By default, those of the data in the sidebar."""
+
+    options: Callable[[], Mapping[str, Any]] = lambda: session().view.options
+    change: Callable[[dict[str, Any]], None] = lambda options: change_view(options=options)
+    recognised: Callable[[], Mapping[str, tuple[str, ...]]] = recognised_roles
+    prefix: str = ""  # of the widgets' keys
+
+
+OPEN_DATA = LoadForm()
+
+
+def mapping_controls(names: Sequence[str], form: LoadForm = OPEN_DATA) -> None:
+    """Draw a control for each role, which offers these field names, and one for each other option."""
+    given, role, option = form.options(), partial(_role, form, names), partial(_option, form)
+    rare_roles = [name for name in ROLES if name not in _USUAL_ROLES]
     rare_options = [name for name in _SPECS if name not in (*_USUAL_OPTIONS, "fields")]
-    _grid(usual_roles, lambda role: _role(role, names))
-    _grid(_USUAL_OPTIONS, _option)
+    _grid([name for name in ROLES if name in _USUAL_ROLES], role)
+    _grid(_USUAL_OPTIONS, option)
     n_set = len(_fields(given).keys() & rare_roles) + len(given.keys() & rare_options)
-    with st.expander("More roles and options" + (f" ({n_set} set)" if n_set else ""), key="rare-load-options"):
-        _grid(rare_roles, lambda role: _role(role, names))
-        _grid(rare_options, _option)
+    title = "More roles and options" + (f" ({n_set} set)" if n_set else "")
+    with st.expander(title, key=f"{form.prefix}rare-load-options"):
+        _grid(rare_roles, role)
+        _grid(rare_options, option)
 
 
-def add_options(added: Mapping[str, Any]) -> None:
-    """None removes an option. `fields` is merged role by role."""
-    options = session().view.options
+def add_options(added: Mapping[str, Any], form: LoadForm = OPEN_DATA) -> None:
+    """Set these options. None removes one, and `fields` is merged role by role."""
+    options = form.options()
     merged = {**options, **added, "fields": {**_fields(options), **added.get("fields", {})} or None}
-    change_view(options={name: value for name, value in merged.items() if value is not None})
+    form.change({name: value for name, value in merged.items() if value is not None})
 
 
 def _grid(names: Sequence[str], draw: Callable[[str], None]) -> None:
@@ -53,18 +69,18 @@ def _fields(options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(fields) if isinstance(fields, Mapping) else {}
 
 
-def _role(role: str, names: Sequence[str]) -> None:
-    key, fields = f"role-{role}", _fields(session().view.options)
+def _role(form: LoadForm, names: Sequence[str], role: str) -> None:
+    key, fields = f"{form.prefix}role-{role}", _fields(form.options())
 
     def changed() -> None:
-        chosen, others = st.session_state[key], _fields(session().view.options)
+        chosen, others = st.session_state[key], _fields(form.options())
         others.pop(role, None)
         if chosen:  # what was picked last decides between no field and some
             others[role] = [] if chosen[-1] == UNUSED else [name for name in chosen if name != UNUSED]
-        change_view(options=_with_fields(session().view.options, others))
+        form.change(_with_fields(form.options(), others))
 
     value = st.session_state[key] = (_texts(fields[role]) or [UNUSED]) if role in fields else []
-    found = recognised_roles().get(role)
+    found = form.recognised().get(role)
     st.multiselect(
         role.replace("_", " ").capitalize(),
         list(dict.fromkeys([*names[:_OFFERED_NAMES], *value, UNUSED])),
@@ -86,16 +102,16 @@ def _texts(value: Any) -> list[str]:
     return [str(item) for item in (value if isinstance(value, list | tuple) else [value]) if item not in (None, "")]
 
 
-def _option(name: str) -> None:
-    """A link may hold any value. One that its widget cannot show leaves that empty, and `load` says what is wrong."""
-    spec, key = _SPECS[name], f"load-{name}"
-    value, label = session().view.options.get(name), _LABELS.get(name, name.replace("_", " ").capitalize())
+def _option(form: LoadForm, name: str) -> None:
+    """Draw one option's control. A link's value that it cannot show leaves it empty, and `load` says what is wrong."""
+    spec, key = _SPECS[name], f"{form.prefix}load-{name}"
+    value, label = form.options().get(name), LOAD_LABELS[name]
 
     def changed() -> None:
-        add_options({name: _entered(spec, st.session_state[key])})
+        add_options({name: _entered(spec, st.session_state[key])}, form)
 
     common: dict[str, Any] = {"key": key, "on_change": changed, "placeholder": "Automatic"}
-    common["help"] = f"`{name}`: {spec.help}"
+    common["help"] = f"{spec.help} In Python: `{name}`."
     if spec.kind == "integer":
         st.session_state[key] = value if type(value) is int and spec.minimum <= value <= _LARGEST else None
         st.number_input(label, spec.minimum, value=None, step=1, **common)

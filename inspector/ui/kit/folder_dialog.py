@@ -44,7 +44,7 @@ def browse(choose: Callable[[str], None]) -> None:
 
 
 def list_folder(folder: Path) -> list[os.DirEntry[str]]:
-    """What a visitor may open there, folders first."""
+    """List what a visitor may open there, folders first."""
     try:
         with os.scandir(allowed_path(str(folder))) as found:
             entries = [entry for entry in found if not entry.name.startswith(".") and _may_open(entry)]
