@@ -1,9 +1,9 @@
 """Record the sample datasets from Gymnasium environments. Everything is seeded.
 
-    pip install gymnasium box2d minigrid gymnasium-robotics mujoco==3.3.7 h5py pandas pyarrow
+    pip install gymnasium box2d minigrid gymnasium-robotics mujoco==3.3.7 h5py pandas pyarrow stable-baselines3
     MUJOCO_GL=osmesa python sample_datasets/record.py [NAME...]
 
-The policies are scripted controllers, made worse by noise to give a spread of skill.
+Apart from PPO, the policies are scripted controllers, made worse by noise to give a spread of skill.
 """
 
 import sys
@@ -16,6 +16,8 @@ import minigrid.wrappers
 import numpy as np
 import pandas as pd
 from gymnasium.envs.box2d.lunar_lander import heuristic
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
 
 HERE = Path(__file__).parent
 gym.register_envs(gymnasium_robotics)
@@ -219,7 +221,33 @@ def fetch_demos(rng):
         file.create_dataset("language_instruction", data=data["language_instruction"], dtype=h5py.string_dtype())
 
 
-RECORDERS = [lunarlander_mixed, cartpole_broken, pendulum, mountaincar, minigrid_pixels, pointmaze_dict, fetch_demos]
+def ppo_rollout(_):
+    """One rollout of Stable-Baselines3's PPO, early in training, with advantages from a loop that has one mistake."""
+    model = PPO("MlpPolicy", make_vec_env("CartPole-v1", 4, seed=0), n_steps=256, seed=0).learn(4096)
+    model.collect_rollouts(model.env, model._init_callback(None), buffer := model.rollout_buffer, model.n_steps)
+    last_values = model.policy.predict_values(model.policy.obs_to_tensor(model._last_obs)[0]).detach().numpy().ravel()
+    next_values = np.vstack([buffer.values[1:], last_values])
+    terminated = np.vstack([buffer.episode_starts[1:], model._last_episode_starts]) > 0  # none reaches the time limit
+    advantages, running = np.zeros_like(buffer.values), 0
+    for t in reversed(range(model.n_steps)):
+        delta = buffer.rewards[t] + 0.99 * next_values[t] * ~terminated[t] - buffer.values[t]
+        advantages[t] = running = delta + 0.99 * 0.95 * running  # the mistake: `* ~terminated[t]` is missing
+    np.savez_compressed(
+        HERE / "ppo_rollout.npz",
+        observations=buffer.observations,
+        actions=buffer.actions[..., 0].astype(np.int64),
+        rewards=buffer.rewards,
+        terminated=terminated,
+        log_probs=buffer.log_probs,
+        values=buffer.values,
+        advantages=advantages,
+        returns=advantages + buffer.values,
+    )
+
+
+RECORDERS = [
+    lunarlander_mixed, cartpole_broken, pendulum, mountaincar, minigrid_pixels, pointmaze_dict, fetch_demos, ppo_rollout
+]  # fmt: skip
 
 if __name__ == "__main__":
     for recorder in RECORDERS:

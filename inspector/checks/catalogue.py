@@ -1,6 +1,18 @@
 """Every check, in the order in which they run: a later one relies on what the earlier ones ruled out."""
 
-from inspector.checks import continuing, duplicates, ends, inside, notes, order, shifts, values
+from inspector.checks import (
+    action_masks,
+    advantages,
+    boundaries,
+    duplicates,
+    ends,
+    notes,
+    observations,
+    order,
+    shifts,
+    values,
+    within_episode,
+)
 
 GROUPS = {
     "Values": (
@@ -10,26 +22,29 @@ GROUPS = {
         values.constant_dimension,
         values.action_kind_ambiguous,
         values.action_range,
+        action_masks.illegal_action,
+        observations.blank_observation,
     ),
     "Order and repeats": (
         order.row_order,
-        order.frozen_observations,
+        observations.frozen_observations,
         duplicates.duplicate_episode,
-        inside.repeated_step,
-        inside.missing_step,
+        within_episode.repeated_step,
+        within_episode.missing_step,
     ),
     "Episode ends": (
-        continuing.repeated_end_flags,
-        continuing.autoreset_step,
-        continuing.stale_first_observation,
-        continuing.reset_in_next_observation,
-        continuing.boundary_without_reset,
-        inside.unmarked_reset,
+        boundaries.repeated_end_flags,
+        boundaries.autoreset_step,
+        boundaries.stale_first_observation,
+        boundaries.reset_in_next_observation,
+        boundaries.boundary_without_reset,
+        within_episode.unmarked_reset,
         ends.no_episode_ends,
         ends.timeout_as_terminal,
         ends.metadata_mismatch,
     ),
     "Alignment": (shifts.action_shift, shifts.reward_shift),
+    "Advantages and returns": (advantages.wrong_advantages, advantages.wrong_returns),
     "Worth knowing": (
         notes.partial_episode,
         notes.final_observation_missing,

@@ -7,10 +7,10 @@ import numpy as np
 
 from inspector.analysis.fingerprints import Hashes, combine, first_equal, frequencies
 from inspector.checks.facts import Facts, disagreement, require
+from inspector.checks.features import continuous, require_continuous
 from inspector.checks.findings import Severity
 from inspector.checks.links import frozen_episodes
 from inspector.checks.rule import Evidence, rule
-from inspector.checks.sketch import continuous
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array, Indices, Mask
 
@@ -23,6 +23,8 @@ MANY_STARTS = 10  # a deterministic expert may be run again and again from fewer
 def duplicate_episode(facts: Facts) -> Evidence | None:
     """An episode is stored more than once.
 
+    Passed: no episode is stored twice.
+
     Why it matters: it counts double in training, and leaks into any validation split.
 
     How it is found: two episodes of 2 or more steps have equal observations, actions and rewards, with floats rounded
@@ -32,18 +34,20 @@ def duplicate_episode(facts: Facts) -> Evidence | None:
 
     What to do: look for a file that was merged twice, or a seed that was used again.
 
-    Repair: keeps the first of each.
+    Repair: keeps the first of each, so that its rewards count once.
     """
 
     def unlikely(distinct: Mask) -> Mask:
-        starts = facts.states[facts.firsts]
-        return beyond_chance(distinct, starts, continuous(facts), lambda: facts.total(surprise(facts, distinct)))
+        if not facts.action_columns:
+            require_continuous(facts, "Equal episodes occur, but the dataset has no actions")
+        starts = facts.obs_hashes[facts.firsts]
+        return beyond_chance(distinct, starts, continuous(facts), lambda: facts.episode_sums(surprise(facts, distinct)))
 
-    return copies_among(facts.ds, facts.episodes, frozen_episodes(facts), unlikely)
+    return copies_among(facts.ds, facts.episode_hashes, frozen_episodes(facts), unlikely)
 
 
 def copies_among(ds: Dataset, hashes: Hashes, frozen: Mask, unlikely: Callable[[Mask], Mask]) -> Evidence | None:
-    """The verdict from one entry an episode, so that those of several shards can be joined."""
+    """Find the copies from one hash per episode, so that the hashes of several shards can be joined first."""
     originals = first_equal(hashes)
     distinct = originals == np.arange(ds.n_episodes)
     copies = ~distinct & (ds.lengths >= 2) & ~frozen
@@ -63,7 +67,7 @@ def copies_among(ds: Dataset, hashes: Hashes, frozen: Mask, unlikely: Callable[[
 
 
 def beyond_chance(distinct: Mask, starts: Hashes, is_continuous: bool | Mask, bits: Callable[[], Array]) -> Mask:
-    """For each distinct episode, whether the policy would hardly produce it again. Shape (E,)."""
+    """Mark the distinct episodes that the policy would hardly produce a second time. Shape (E,)."""
     own_start = np.zeros(len(distinct), bool)
     own_start[distinct] = frequencies(starts[distinct]) == 1
     if np.all(is_continuous) and own_start[distinct].all():
@@ -72,9 +76,9 @@ def beyond_chance(distinct: Mask, starts: Hashes, is_continuous: bool | Mask, bi
 
 
 def surprise(facts: Facts, distinct: Mask) -> Array:
-    """Each action's information in bits, given how often it is taken in its state."""
-    ds, states = facts.ds, facts.states
-    bits = np.log2(frequencies(states) / frequencies(combine(states, facts.actions)))
+    """Compute each action's information in bits, from how often it is taken in its state. Shape (N,)."""
+    ds, states = facts.ds, facts.obs_hashes
+    bits = np.log2(frequencies(states) / frequencies(combine(states, facts.action_hashes)))
     # A state that one episode alone visits says nothing of the policy, so it gets the mean of the others.
     rows = np.flatnonzero(np.repeat(distinct, ds.lengths))
     episodes = np.repeat(np.arange(ds.n_episodes, dtype=np.uint64), ds.lengths)[rows]
@@ -89,13 +93,13 @@ def surprise(facts: Facts, distinct: Mask) -> Array:
 
 
 def _left_to_chance(facts: Facts, rows: Indices) -> float:
-    """The share of the actions' randomness that remains once the steps before are known too."""
+    """Compute the share of the actions' randomness that remains once the steps before are known too."""
     rows = rows[rows >= MEMORY]
-    past = combine(facts.states[rows], *(facts.steps[rows - back] for back in range(1, MEMORY + 1)))
-    recurring, actions = frequencies(past) > 1, facts.actions[rows]
-    by_past, by_state = (disagreement(known, actions)[recurring].sum() for known in (past, facts.states[rows]))
+    past = combine(facts.obs_hashes[rows], *(facts.step_hashes[rows - back] for back in range(1, MEMORY + 1)))
+    recurring, actions = frequencies(past) > 1, facts.action_hashes[rows]
+    by_past, by_state = (disagreement(known, actions)[recurring].sum() for known in (past, facts.obs_hashes[rows]))
     return min(1.0, by_past / by_state) if by_state else 1.0
 
 
 def _action_entropy(facts: Facts) -> float:
-    return float(np.log2(facts.ds.n_steps / frequencies(facts.actions)).mean())
+    return float(np.log2(facts.ds.n_steps / frequencies(facts.action_hashes)).mean())

@@ -12,12 +12,12 @@ from inspector.core.episode import End
 from inspector.core.evidence import Space
 from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, Mask, offsets_of, run_of
-from inspector.core.nested import map_leaves
+from inspector.core.nested import map_leaves, zip_leaves
 from inspector.core.views import Mapped, Rows
 
 
 def drop_rows(ds: Dataset, rows: Indices) -> Dataset:
-    """Each episode keeps its end and final observation, and goes only if it has no step left."""
+    """Drop these rows. Each episode keeps its end and final observation, and goes only if it has no step left."""
     lengths = ds.lengths - np.bincount(run_of(ds.offsets, rows), minlength=ds.n_episodes)
     kept = np.flatnonzero(lengths)
     cuts = Cuts(offsets_of(lengths[kept]), ds.end_codes[kept], ds.has_start[kept])
@@ -26,7 +26,7 @@ def drop_rows(ds: Dataset, rows: Indices) -> Dataset:
 
 
 def split_after(ds: Dataset, rows: Indices, *, restarts: bool) -> Dataset:
-    """End an episode, for an unknown reason, at each of these rows. `restarts`: whether a true start follows."""
+    """End an episode, for an unknown reason, at each of these rows. `restarts` says whether a true start follows."""
     lasts = np.union1d(rows, ds.offsets[1:] - 1)
     parents, offsets = run_of(ds.offsets, lasts), np.append(0, lasts + 1)
     codes = np.where(np.isin(lasts, rows), End.UNKNOWN.code, ds.end_codes[parents])
@@ -43,7 +43,7 @@ def join_next(ds: Dataset, episodes: Indices) -> Dataset:
 
 
 def rearrange(ds: Dataset, rows: Indices | None, cuts: Cuts) -> Dataset:
-    """These rows (None for all) as new episodes. Each keeps what is stored of the observation after its last step."""
+    """Cut these rows (None for all) into new episodes, keeping each stored observation after a last step."""
     lasts = cuts.offsets[1:] - 1 if rows is None else rows[cuts.offsets[1:] - 1]
     parents = run_of(ds.offsets, lasts)
     was_last = lasts + 1 == ds.offsets[parents + 1]
@@ -65,6 +65,27 @@ def forget_finals(ds: Dataset, episodes: Indices) -> Dataset:
 
 def clip_actions(ds: Dataset, actions: Column, space: Space) -> Dataset:
     return replace(ds, actions=Mapped(partial(_clip, space), [actions], actions.row_shape, actions.dtype))
+
+
+def add_to_extras(ds: Dataset, names: list[str], correction: Array) -> Dataset:
+    """Add one number per step to each extra with one of these dotted names."""
+
+    def corrected(name: str, columns: list[Column]) -> Column:
+        if name not in names:
+            return columns[0]
+        dtype = np.result_type(columns[0].dtype, np.float16)
+        return ArrayColumn((columns[0][:] + correction.reshape(columns[0].shape)).astype(dtype))
+
+    return replace(ds, extras={key: zip_leaves(corrected, [extra], key) for key, extra in ds.extras.items()})
+
+
+def lost_reward(ds: Dataset, rows: Indices) -> str | None:
+    """Say how much reward goes if a repair drops these rows' rewards. None if they hold none."""
+    if ds.rewards is None or not (lost := ds.rewards[rows]).any():
+        return None
+    n_lost, n_all = np.count_nonzero(lost), np.count_nonzero(ds.rewards[:])
+    which = "every nonzero reward" if n_lost == n_all else f"{n_lost:,} of the {n_all:,} nonzero rewards"
+    return f"This drops {which} in the dataset, {lost.sum(dtype=np.float64):,.6g} in sum."
 
 
 def realign(ds: Dataset, role: str, offset: int) -> Dataset:

@@ -6,15 +6,18 @@ from functools import partial
 import numpy as np
 
 from inspector.checks import edits
-from inspector.checks.facts import Facts, binomial_tail, require, shared, spread_sample
+from inspector.checks.facts import Facts, binomial_tail, require, shared, stratified_sample, too_few
+from inspector.checks.features import features
 from inspector.checks.findings import Severity
 from inspector.checks.links import breaks
-from inspector.checks.ranges import usable
+from inspector.checks.ranges import flat, usable
 from inspector.checks.rule import Evidence, rule
-from inspector.checks.sketch import sketch
+from inspector.core.column import CHUNK_BYTES
 from inspector.core.display import count
 from inspector.core.episode import End
+from inspector.core.evidence import Audit
 from inspector.core.indices import Mask
+from inspector.core.nested import leaves
 
 ENDLESS_STEPS = 1000  # the longest common time limit; a shorter file may be a part of one episode
 MIN_BOTH_FLAGS = 3  # one or two episodes do terminate on the very step of the limit
@@ -24,6 +27,7 @@ PILE_EPISODES = 5
 PILE_CHANCE = 0.001
 ROUND_LIMIT = 50  # people choose multiples of it,
 ROUND_CHANCE = 0.05  # so there, and at a declared limit, less evidence will do
+STEADY_RISE = 3  # times as many episodes as at the length below are still no pile
 _CLOCK_ROWS = 2000
 _CLOCK_FIT = 0.9999  # correlation with the step number; a steady walk stays below it
 
@@ -32,19 +36,20 @@ _CLOCK_FIT = 0.9999  # correlation with the step number; a steady walk stays bel
 def no_episode_ends(facts: Facts) -> Evidence | None:
     """The whole file is one episode.
 
+    Passed: the file is not one endless episode.
+
     Why it matters: if the environment was reset, returns and windows run across those resets.
 
     How it is found: no episode ends in {ENDLESS_STEPS:,} steps or more.
 
-    What to do: set `max_episode_steps`, name the end flag in `fields`, or repair unmarked-reset. A continuing task
-    has no ends, and is fine.
+    What to do: set `max_episode_steps`, or name the end flag in `fields`. A continuing task has no ends, and is fine.
     """
     ds = facts.ds
     # Without flags the file's own end is unknown too, unless it comes right at the common time limit.
     unended = ds.ended(End.OPEN) | (ds.ended(End.UNKNOWN) & (ds.stored.done is None) & (ds.n_steps > ENDLESS_STEPS))
     if ds.n_episodes > 1 or not unended[0]:
         return None
-    require(ds.n_steps >= ENDLESS_STEPS, f"Needs {ENDLESS_STEPS:,} steps: fewer may be a part of one episode.")
+    require(ds.n_steps >= ENDLESS_STEPS, f"The dataset's {count(ds.n_steps, 'step')} may be a part of one episode.")
     return Evidence(f"No episode ends in {ds.n_steps:,} steps.", proven=False)
 
 
@@ -52,18 +57,23 @@ def no_episode_ends(facts: Facts) -> Evidence | None:
 def timeout_as_terminal(facts: Facts) -> Evidence | None:
     """Time-outs are stored as terminations.
 
+    Passed: no sign of time-outs stored as terminations.
+
     Why it matters: the value of every state at the time limit is cut to zero, though the task would have gone on.
 
     How it is found: no episode is marked truncated alone, and {MIN_BOTH_FLAGS} or more ends carry both flags. It is a
     warning if terminations pile up at the greatest length, against the {NEARBY_LENGTHS} lengths below it. That is
-    not reported if they end on a goal's reward, all in one state, or if the observation counts time.
+    not reported if they end on a goal's reward, all in one state, if the observation counts time, or if the lengths
+    rise steadily up to the greatest, as in a game that ends when its board is full.
 
     What to do: store the truncation flag apart from the termination flag.
 
     Repair: marks these episodes truncated.
     """
     ds = facts.ds
-    require(ds.ended(End.TERMINATED).any() or ds.ended(End.TRUNCATED).any(), "Needs ends whose reason is stored.")
+    require(
+        ds.ended(End.TERMINATED).any() or ds.ended(End.TRUNCATED).any(), "No end is marked as terminated or truncated."
+    )
     if (both := flagged_timeouts(facts)).any():
         message = f"{both.sum():,} of {ds.n_episodes:,} ends carry both flags, and none is marked truncated alone."
         return Evidence(message, facts.lasts[both], partial(edits.mark_truncated, ds, both))
@@ -75,9 +85,14 @@ def timeout_as_terminal(facts: Facts) -> Evidence | None:
     pile = whole & ds.ended(End.TERMINATED) & (ds.lengths == limit)
     n_below = int((whole & (ds.lengths < limit) & (ds.lengths >= limit - NEARBY_LENGTHS)).sum())
     if not _piles_up(facts, limit, int(pile.sum()), n_below):
-        require(whole.sum() > pile.sum() or whole.sum() >= PILE_EPISODES, f"Needs {PILE_EPISODES} whole episodes.")
+        require(
+            whole.sum() > pile.sum() or whole.sum() >= PILE_EPISODES,
+            too_few(whole.sum(), "whole episode", PILE_EPISODES),
+        )
         return None
-    if _intended(facts, pile):
+    # Two players move in turn, so only every other length may occur.
+    n_nearest = max((whole & (ds.lengths == limit - back)).sum() for back in (1, 2))
+    if (n_nearest >= PILE_EPISODES and pile.sum() <= STEADY_RISE * n_nearest) or _intended(facts, pile):
         return None
     return Evidence(
         f"{pile.sum():,} of {ds.n_episodes:,} episodes terminate after exactly {limit:,} steps, the greatest length, "
@@ -93,10 +108,15 @@ def timeout_as_terminal(facts: Facts) -> Evidence | None:
 def metadata_mismatch(facts: Facts) -> Evidence | None:
     """What the source declares contradicts its rows.
 
-    Why it matters: code that trusts the declared totals or time limit gets wrong sizes, timesteps and scores.
+    Passed: what the source declares agrees with its rows.
+
+    Why it matters: code that trusts the declared totals or time limit gets wrong sizes, timesteps and scores, and
+    LeRobot normalises with the declared statistics.
 
     How it is found: the declared number of steps or episodes differs from the count, or an episode is longer than the
-    declared time limit. Totals are not compared for a selection or a merge.
+    declared time limit. In a LeRobot folder, each numeric feature's declared count, minimum, maximum and mean, and
+    each episode's length, rows and data file, are compared too. Totals are not compared for a selection or a merge, and
+    are info where some of LeRobot's data files were not downloaded.
 
     What to do: check that the download is whole, and write the metadata again after editing a dataset.
     """
@@ -104,12 +124,16 @@ def metadata_mismatch(facts: Facts) -> Evidence | None:
     limit = declared.max_episode_steps
     pairs = {"step": (declared.total_steps, ds.n_steps), "episode": (declared.total_episodes, ds.n_episodes)}
     totals = {noun: (stated, found) for noun, (stated, found) in pairs.items() if stated is not None}
-    require(totals or limit, "Needs declared totals or a declared time limit.")
+    require(totals or limit, "The source declares no totals or time limit that apply to these episodes.")
     problems = [
         f"The source declares {count(stated, noun)}, but holds {found:,}."
         for noun, (stated, found) in totals.items()
         if stated != found and (noun == "step" or not facts.spoiled_by)
     ]
+    audit = declared.total_audit() if declared.total_audit and totals else Audit([], partial=False)
+    if audit.partial and problems and not audit.problems:
+        return Evidence(f"{' '.join(problems)} Some of its data files are not here.", severity=Severity.INFO)
+    problems += audit.problems
     # A defect that merges episodes or adds steps to them has its own finding.
     too_long = (ds.lengths > (limit or math.inf)) & (not facts.spoiled_by)
     if too_long.any():
@@ -122,7 +146,7 @@ def metadata_mismatch(facts: Facts) -> Evidence | None:
 
 @shared
 def both_flags(facts: Facts) -> Mask:
-    """Episodes whose last row is flagged terminated and truncated. Shape (E,)."""
+    """Mark the episodes whose last row is flagged both terminated and truncated. Shape (E,)."""
     terminated, truncated = facts.ds.stored.terminated, facts.ds.stored.truncated
     if terminated is None or truncated is None:
         return np.zeros(facts.ds.n_episodes, bool)
@@ -130,7 +154,7 @@ def both_flags(facts: Facts) -> Mask:
 
 
 def flagged_timeouts(facts: Facts) -> Mask:
-    """Those of `both_flags`, if the termination flag is evidently set at every time-out."""
+    """Mark the episodes with both flags, if the termination flag is evidently set at every time-out. Shape (E,)."""
     both = both_flags(facts)
     return both & (both.sum() >= MIN_BOTH_FLAGS and not facts.ds.ended(End.TRUNCATED).any())
 
@@ -146,17 +170,24 @@ def _piles_up(facts: Facts, limit: int, n_at: int, n_below: int) -> bool:
 
 
 def _intended(facts: Facts, pile: Mask) -> bool:
-    """Whether these episodes end at a goal, in one state, or at a horizon that the agent can see."""
+    """Test whether these episodes end at a goal, in one state, or at a horizon that the agent can see."""
     ds, lasts = facts.ds, facts.lasts[pile]
     if ds.rewards is not None and len(others := facts.rewards[facts.inner & usable(facts)]):
         final = facts.rewards[lasts]
         if np.mean((final < others.min()) | (final > others.max())) > 0.5:
             return True
-    finals = facts.final_states[pile]
+    finals = facts.final_hashes[pile]
     # Final observations that are all the start are a reset that was stored, not a goal.
-    at_goal = ds.has_final[pile].all() and len(np.unique(finals)) == 1 and finals[0] not in facts.states[facts.firsts]
-    if at_goal or len(np.unique(facts.states[lasts])) == 1:
+    at_goal = (
+        ds.has_final[pile].all() and len(np.unique(finals)) == 1 and finals[0] not in facts.obs_hashes[facts.firsts]
+    )
+    if at_goal or len(np.unique(facts.obs_hashes[lasts])) == 1:
         return True
-    rows = spread_sample(np.flatnonzero(usable(facts) & np.repeat(pile, ds.lengths)), _CLOCK_ROWS)
-    time, values = ds.places(rows)[:, 1], sketch(facts)[rows][:, : len(sketch(facts).dimensions)]
-    return len(rows) > 2 and any(abs(np.corrcoef(time, column)[0, 1]) > _CLOCK_FIT for column in values.T)
+    rows = stratified_sample(np.flatnonzero(usable(facts) & np.repeat(pile, ds.lengths)), _CLOCK_ROWS)
+    time, values = ds.places(rows)[:, 1], features(facts)[rows][:, : len(features(facts).dimensions)]
+    clocks = list(values.T)
+    for _, column in leaves(ds.observations):  # the pieces on a board count the moves too
+        if column.is_numeric and column.row_bytes * len(rows) <= CHUNK_BYTES:
+            cells = flat(column[rows])
+            clocks += [cells.sum(axis=1, dtype=np.float64), np.count_nonzero(cells, axis=1)]
+    return len(rows) > 2 and any(abs(np.corrcoef(time, clock)[0, 1]) > _CLOCK_FIT for clock in clocks)

@@ -1,7 +1,8 @@
 """What several checks need to know about a dataset, each computed once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -10,8 +11,9 @@ import numpy as np
 from inspector.analysis.fingerprints import Hashes, combine, episode_hashes, frequencies, row_hashes
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
+from inspector.core.display import count
 from inspector.core.indices import Array, Indices, Mask, run_of
-from inspector.core.nested import Nested, zip_leaves
+from inspector.core.nested import Nested, leaves, zip_leaves
 from inspector.core.views import cast
 
 T = TypeVar("T")
@@ -23,9 +25,17 @@ class CannotCheckError(Exception):
     """A check lacks what it needs. The message says what, and the report lists the check as skipped."""
 
 
+class BlockedError(CannotCheckError):
+    """A defect that an earlier check found would mislead this one."""
+
+
 def require(condition: Any, lack: str) -> None:
     if not condition:
         raise CannotCheckError(lack)
+
+
+def too_few(n: int, noun: str, needed: int) -> str:
+    return f"The dataset has {count(n, noun)}, and this needs {needed:,}."
 
 
 class Facts:
@@ -34,72 +44,81 @@ class Facts:
     def __init__(self, ds: Dataset) -> None:
         self.ds = ds
         self.firsts, self.lasts = ds.offsets[:-1], ds.offsets[1:] - 1  # (E,), each episode's first and last row
-        self.has_next = ds.stored.next_observations is not None
-        self.spoiled_by: list[str] = []  # the defects found so far that would mislead a fit
+        self.has_next = ds.stored.next_observations is not None  # and each should be the following row's observation
+        self.action_columns = {} if ds.actions is None else dict(leaves(ds.actions, "action"))
+        self.columns = {name: column for name, column in ds.named_columns().items() if column is not None}
+        self.repairable: dict[str, bool] = {}  # for each error or warning so far, whether it has a repair
+        self.spoiled_by: list[str] = []  # those of them that would mislead a fit
         self.stopped = None if ds.n_steps else "The dataset has no episodes."  # why no further check can run
         self.cache: dict[Callable[..., Any], Any] = {}
         self._hashed: dict[Column, Hashes] = {}
 
     @cached_property
     def inner(self) -> Mask:
-        """Rows that are followed by another of their episode."""
+        """Mark the rows that are followed by another row of their episode."""
         return ~self.mask(self.lasts)
 
     @cached_property
-    def states(self) -> Hashes:
+    def obs_hashes(self) -> Hashes:
         return self._observation_hashes(self.ds.observations)
 
     @cached_property
-    def next_states(self) -> Hashes:
-        """The stored next observations. An episode's last one is filler unless it has a final observation."""
+    def next_hashes(self) -> Hashes:
+        """Hash the stored next observations. An episode's last one is filler unless it has a final observation."""
         if self.ds.stored.next_observations is None:
-            raise CannotCheckError("Needs stored next observations.")
+            raise CannotCheckError("No next observations are stored.")
         return self._observation_hashes(self.ds.stored.next_observations)
 
     @cached_property
-    def final_states(self) -> Hashes:
-        """Shape (E,); filler where an episode has no final observation."""
+    def final_hashes(self) -> Hashes:
+        """Hash the final observations, with filler where an episode has none. Shape (E,)."""
         finals = self.ds.final_observations
         return np.zeros(self.ds.n_episodes, np.uint64) if finals is None else self._observation_hashes(finals)
 
     @cached_property
-    def actions(self) -> Hashes:
-        return row_hashes(self.ds.actions, self._leaf_hashes)
+    def action_hashes(self) -> Hashes:
+        """Hash the actions. Without any, all rows get the same hash."""
+        if self.ds.actions is None:
+            return np.zeros(self.ds.n_steps, np.uint64)
+        return row_hashes(self.ds.actions, self.leaf_hashes)
 
     @cached_property
     def rewards(self) -> Array:
         if self.ds.rewards is None:
-            raise CannotCheckError("Needs rewards.")
+            raise CannotCheckError("The dataset has no rewards.")
         return self.ds.rewards[:]
 
     @cached_property
-    def steps(self) -> Hashes:
-        """Observation, action and reward together."""
-        return combine(self.states, self.actions, *([] if self.ds.rewards is None else [row_hashes(self.ds.rewards)]))
+    def step_hashes(self) -> Hashes:
+        """Hash each row's observation, action and reward together."""
+        return combine(
+            self.obs_hashes, self.action_hashes, *([] if self.ds.rewards is None else [row_hashes(self.ds.rewards)])
+        )
 
     @cached_property
-    def episodes(self) -> Hashes:
-        """Shape (E,)."""
-        return episode_hashes(self.ds, self._leaf_hashes)
+    def episode_hashes(self) -> Hashes:
+        """Hash each whole episode. Shape (E,)."""
+        ds = self.ds if self.action_columns else replace(self.ds, actions=self.ds.observations)
+        return episode_hashes(ds, self.leaf_hashes)
 
     @cached_property
     def linked(self) -> Mask:
-        """Rows whose stored next observation is the following row's observation."""
-        return np.append(self.next_states[:-1] == self.states[1:], False)
+        """Mark the rows whose stored next observation is the following row's observation."""
+        return np.append(self.next_hashes[:-1] == self.obs_hashes[1:], False)
 
     @cached_property
     def still(self) -> Mask:
-        """Rows whose observation is also that of the following row of their episode."""
-        return np.append(self.states[:-1] == self.states[1:], False) & self.inner
+        """Mark the rows whose observation is also that of the following row of their episode."""
+        return np.append(self.obs_hashes[:-1] == self.obs_hashes[1:], False) & self.inner
 
     @cached_property
-    def state_counts(self) -> tuple[Hashes, Indices]:
-        """The distinct observations, sorted, and how often each occurs."""
-        return np.unique(self.states, return_counts=True)
+    def obs_counts(self) -> tuple[Hashes, Indices]:
+        """List the hashes of the distinct observations, sorted, and how often each occurs."""
+        return np.unique(self.obs_hashes, return_counts=True)
 
     def occurrences(self, states: Hashes) -> Indices:
-        """How many rows hold each of these observations."""
-        known, counts = self.state_counts
+        """Count the rows that hold each of these observations."""
+        known, counts = self.obs_counts
         at = np.minimum(np.searchsorted(known, states), len(known) - 1)
         return np.where(known[at] == states, counts[at], 0)
 
@@ -109,24 +128,35 @@ class Facts:
         return mask
 
     def episodes_with(self, rows: Indices) -> Mask:
-        """Which episodes hold any of these rows. Shape (E,)."""
+        """Mark the episodes that hold any of these rows. Shape (E,)."""
         return np.bincount(run_of(self.ds.offsets, rows), minlength=self.ds.n_episodes) > 0
 
-    def total(self, per_row: Array) -> Array:
-        """Sums over each episode. Shape (E,)."""
+    def episode_sums(self, per_row: Array) -> Array:
+        """Sum one value per row over each episode. Shape (E,)."""
         return np.add.reduceat(per_row, self.firsts, dtype=np.result_type(per_row, np.int64))
 
-    def require_unspoiled(self) -> None:
-        require(not self.spoiled_by, f"Repair {' and '.join(self.spoiled_by)} first.")
+    def require_actions(self) -> None:
+        require(self.action_columns, "The dataset has no actions.")
+
+    def require_unspoiled(self, defects: Iterable[str] | None = None) -> None:
+        """Skip the calling check if one of these defects was found; by default, any that would mislead a fit."""
+        if found := [name for name in (self.spoiled_by if defects is None else defects) if name in self.repairable]:
+            raise BlockedError(self.advice(found))
+
+    def advice(self, defects: list[str]) -> str:
+        """Say how to get past these defects. A repair is advised only if it can run."""
+        if repairs := [name for name in defects if self.repairable[name]]:
+            return f"Repair {' and '.join(repairs)} first."
+        return f"Fix the cause of {' and '.join(defects)} first."
 
     def _observation_hashes(self, columns: Nested[Column]) -> Hashes:
         others = (self.ds.observations, self.ds.stored.next_observations, self.ds.final_observations)
         alike = zip_leaves(
             lambda _, parts: comparable(parts), [columns, *(other for other in others if other is not None)]
         )
-        return row_hashes(alike, self._leaf_hashes)
+        return row_hashes(alike, self.leaf_hashes)
 
-    def _leaf_hashes(self, column: Column) -> Hashes:
+    def leaf_hashes(self, column: Column) -> Hashes:
         hashes = self._hashed[column] if column in self._hashed else row_hashes(column)
         if column.row_bytes >= _KEPT_FROM:
             self._hashed[column] = hashes
@@ -134,7 +164,7 @@ class Facts:
 
 
 def shared(compute: Callable[[Facts], T]) -> Callable[[Facts], T]:
-    """Compute it once a dataset, however many checks ask."""
+    """Cache a function of the facts, so that it runs once for a dataset however many checks call it."""
 
     @wraps(compute)
     def cached(facts: Facts) -> T:
@@ -145,8 +175,8 @@ def shared(compute: Callable[[Facts], T]) -> Callable[[Facts], T]:
     return cached
 
 
-def spread_sample(rows: Indices, limit: int) -> Indices:
-    """At most `limit` of these rows, in order. The draw is seeded, since a fixed stride could match a period."""
+def stratified_sample(rows: Indices, limit: int) -> Indices:
+    """Draw one row from each of `limit` equal parts. The draw is random, since a fixed stride could match a period."""
     if len(rows) <= limit:
         return rows
     edges = np.linspace(0, len(rows), limit + 1).astype(np.int64)
@@ -154,25 +184,25 @@ def spread_sample(rows: Indices, limit: int) -> Indices:
 
 
 def share(values: Array) -> float:
-    """The mean, or 0 of nothing."""
+    """Compute the mean, or 0 for an empty array."""
     return float(values.mean()) if len(values) else 0.0
 
 
 def disagreement(inputs: Hashes, outcomes: Hashes) -> Array:
-    """For each row, the share of the others with its input that have another outcome."""
+    """For each row, compute the share of the other rows with its input that have another outcome."""
     alike = frequencies(inputs)
     return (alike - frequencies(combine(inputs, outcomes))) / np.maximum(alike - 1, 1)
 
 
 def binomial_tail(k: int, n: int, p: float) -> float:
-    """The chance of k or more successes in n trials."""
+    """Compute the chance of k or more successes in n trials."""
     counts = np.arange(1, n + 1)
     log_ways = np.cumsum(np.log((n - counts + 1) / counts))
     return float(np.exp(log_ways + counts * math.log(p) + (n - counts) * math.log1p(-p))[k - 1 :].sum())
 
 
 def comparable(columns: list[Column]) -> Column:
-    """The first column, rounded as the coarsest is: float32 observations often sit beside float64 next ones."""
+    """Cast the first column to the coarsest dtype: float32 observations often sit beside float64 next observations."""
     dtypes = [column.dtype for column in columns]
     if all(dtype.kind == "f" for dtype in dtypes):
         return cast(columns[0], min(dtypes, key=lambda dtype: dtype.itemsize))

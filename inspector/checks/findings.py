@@ -32,8 +32,10 @@ class Finding:
     proven: bool  # false if it is inferred by statistics
     repair: str | None  # what `inspector.repair` would do, or None if it cannot mend this
     focus: tuple[str, int] | None = None  # the column and dimension that show it best, if one does
+    caution: str | None = None  # the end of `repair`, if that drops reward or joins episodes on an inference
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the finding as JSON types, with `n_places` and the first 1,000 `places`."""
         return {
             "id": self.id,
             "severity": str(self.severity),
@@ -43,6 +45,7 @@ class Finding:
             "remedy": self.remedy,
             "proven": self.proven,
             "repair": self.repair,
+            "caution": self.caution,
             "n_places": len(self.places),
             "places": self.places[:MAX_JSON_PLACES].tolist(),
         }
@@ -53,6 +56,8 @@ class Finding:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
+    """What the checks found, which of them ran, and why the others did not."""
+
     findings: tuple[Finding, ...]  # errors first, then warnings, then info
     checked: tuple[str, ...]  # the ids that ran, with or without a finding
     skipped: Mapping[str, str]  # id -> why it did not run
@@ -64,8 +69,14 @@ class Report:
 
     @property
     def passed(self) -> tuple[str, ...]:
+        """The ids that ran and found nothing."""
         found = {finding.id for finding in self.findings}
         return tuple(name for name in self.checked if name not in found)
+
+    @property
+    def skipped_by_reason(self) -> dict[str, list[str]]:
+        """The ids in `skipped`, grouped by what they lack."""
+        return {why: [name for name in self.skipped if self.skipped[name] == why] for why in self.skipped.values()}
 
     @property
     def verdict(self) -> str:
@@ -76,9 +87,18 @@ class Report:
         return f"{alarms}. {count(len(self.passed), 'check')} passed{skipped}."
 
     def count(self, severity: str) -> int:
+        """Count the findings of one severity.
+
+        Args:
+            severity: "error", "warning" or "info".
+
+        Returns:
+            Their number, as in `report.count("warning") == 0`.
+        """
         return sum(finding.severity == severity for finding in self.findings)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give `ok`, `findings`, `checked` and `skipped` as JSON types, as in `json.dumps(report.to_dict())`."""
         return {
             "ok": self.ok,
             "findings": [finding.to_dict() for finding in self.findings],

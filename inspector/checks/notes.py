@@ -19,20 +19,28 @@ WASTED_SHARE = 0.5  # of a padded batch; from here on, batching by length at lea
 def partial_episode(facts: Facts) -> Evidence | None:
     """An episode lacks its start or its end.
 
+    Passed: no episode lacks its start or its end.
+
     Why it matters: its return is too small, so it misleads rankings and return-conditioned training.
 
     How it is found: the recording stops inside the episode, its step counter starts late, or it is the oldest of a
-    full ring buffer.
+    full ring buffer. Or most time-outs have one length, and it is flagged as a time-out at a shorter length of its own.
 
-    What to do: its single steps are fine to train on. Return statistics here already leave it out.
+    What to do: its single steps are fine to train on. Return statistics here leave out episodes that are unfinished or
+    known to lack their start, but count the others until you repair this.
 
-    Repair: drops these episodes.
+    Repair: drops these episodes, with their rewards.
     """
     ds = facts.ds
     late, unfinished = ~ds.has_start | _counts_late(facts), ds.ended(End.OPEN)
-    if not (partial_ones := late | unfinished).any():
+    cut_short = _cut_short(facts) & ~late
+    if not (partial_ones := late | unfinished | cut_short).any():
         return None
-    kinds = {"without a start": late.sum(), "unfinished": unfinished.sum()}
+    kinds = {
+        "without a start": late.sum(),
+        "unfinished": unfinished.sum(),
+        "flagged as timed out too early": cut_short.sum(),
+    }
     return Evidence(
         f"Only a part is stored of {partial_ones.sum():,} of {count(ds.n_episodes, 'episode')}: "
         f"{', '.join(f'{n:,} {kind}' for kind, n in kinds.items() if n)}.",
@@ -44,6 +52,8 @@ def partial_episode(facts: Facts) -> Evidence | None:
 @rule("final-observation-missing", Severity.INFO)
 def final_observation_missing(facts: Facts) -> Evidence | None:
     """The observation after an episode's last action is not stored.
+
+    Passed: every episode has its final observation.
 
     Why it matters: unless the episode terminated, its last step has no state to bootstrap from.
 
@@ -66,6 +76,8 @@ def final_observation_missing(facts: Facts) -> Evidence | None:
 def end_reason_unknown(facts: Facts) -> Evidence | None:
     """The source does not say why episodes end.
 
+    Passed: no episode ends for an unknown reason.
+
     Why it matters: a value must bootstrap after a time-out and must not after a termination.
 
     How it is found: an end is marked by a lone done flag, an id or a file boundary.
@@ -87,6 +99,8 @@ def end_reason_unknown(facts: Facts) -> Evidence | None:
 def both_end_flags(facts: Facts) -> Evidence | None:
     """An end is flagged both terminated and truncated.
 
+    Passed: no real termination is also flagged as a time-out.
+
     Why it matters: d3rlpy refuses such data, and other libraries differ in which flag wins.
 
     How it is found: both flags are set on an episode's last row, as Gymnasium does on a termination at the time limit.
@@ -94,7 +108,10 @@ def both_end_flags(facts: Facts) -> Evidence | None:
     What to do: it counts as terminated here. Clear the truncation flag before handing the file to d3rlpy.
     """
     stored = facts.ds.stored
-    require(stored.terminated is not None and stored.truncated is not None, "Needs both flags to be stored.")
+    require(
+        stored.terminated is not None and stored.truncated is not None,
+        "The source does not store both a termination and a truncation flag.",
+    )
     if not (both := both_flags(facts) & ~flagged_timeouts(facts)).any():
         return None
     return Evidence(f"Both flags are set at {both.sum():,} of {count(facts.ds.n_episodes, 'end')}.", facts.lasts[both])
@@ -103,6 +120,8 @@ def both_end_flags(facts: Facts) -> Evidence | None:
 @rule("padding-heavy", Severity.INFO)
 def padding_heavy(facts: Facts) -> Evidence | None:
     """A padded batch would be mostly padding.
+
+    Passed: padding would fill at most half of a batch.
 
     Why it matters: memory and compute go to masked steps, and an unmasked mean is mostly the pad value.
 
@@ -120,8 +139,18 @@ def padding_heavy(facts: Facts) -> Evidence | None:
     )
 
 
+def _cut_short(facts: Facts) -> Mask:
+    """Mark the time-outs that are shorter than most, each at a length of its own. Another source's limit recurs."""
+    truncated = facts.ds.ended(End.TRUNCATED) & facts.ds.has_start
+    lengths, counts = np.unique(facts.ds.lengths[truncated], return_counts=True)
+    if counts.max(initial=0) < max(2, (counts.sum() + 1) / 2):
+        return np.zeros_like(truncated)
+    own = counts <= 1 + len(counts) // 5  # among many, a few lengths coincide
+    return truncated & np.isin(facts.ds.lengths, lengths[own & (lengths < lengths[counts.argmax()])])
+
+
 def _counts_late(facts: Facts) -> Mask:
-    """Episodes whose counter starts above the 0 or 1 at which most others start."""
+    """Mark the episodes whose step counter starts above the 0 or 1 at which most others start."""
     if facts.ds.stored.step is None:
         return np.zeros(facts.ds.n_episodes, bool)
     starts = facts.ds.stored.step[facts.firsts]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.checks.facts import Facts, shared, spread_sample
+from inspector.checks.facts import Facts, shared, stratified_sample
 from inspector.core.column import CHUNK_BYTES, Column
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import Nested, leaves
@@ -36,17 +36,17 @@ def flat(rows: Array) -> Array:
 
 @shared
 def ranges(facts: Facts) -> dict[str, Range]:
-    """Of each numeric column by name. Images of integers are left out: they can hold nothing invalid."""
+    """Find the range of each numeric column, by name. Images of integers are left out: they hold nothing invalid."""
     return {
         name: _range(column)
-        for name, column in facts.ds.named_columns().items()
+        for name, column in facts.columns.items()
         if column.is_numeric and column.row_bytes and (column.dtype.kind == "f" or not is_image(column))
     }
 
 
 @shared
 def non_finite_rows(facts: Facts) -> dict[str, Indices]:
-    """By column, where it has any. A next observation counts only if the following row does not show the same."""
+    """List the rows with NaN or infinity, by column. A next observation counts only if the following row is finite."""
     ds = facts.ds
     found = {name: span.non_finite for name, span in ranges(facts).items()}
     for name, column in _observation_leaves(ds.stored.next_observations):
@@ -60,10 +60,10 @@ def non_finite_rows(facts: Facts) -> dict[str, Indices]:
 
 @shared
 def extreme_rows(facts: Facts) -> dict[str, Indices]:
-    """By column, where it has any."""
+    """List the rows with an extreme value, for each column that has any."""
     if facts.ds.n_steps < EXTREME_MIN_STEPS:
         return {}
-    columns = facts.ds.named_columns()
+    columns = facts.columns
     found = {
         name: _extreme(columns[name], span, SPARSE_FLOOR if name == "reward" else EXTREME_FLOOR)
         for name, span in ranges(facts).items()
@@ -73,7 +73,7 @@ def extreme_rows(facts: Facts) -> dict[str, Indices]:
 
 @shared
 def usable(facts: Facts) -> Mask:
-    """Rows that hold no non-finite or extreme value, and are not followed by one that does."""
+    """Mark the rows that hold no non-finite or extreme value, and are not followed by a row that does."""
     bad = facts.mask(all_rows(non_finite_rows(facts))) | facts.mask(all_rows(extreme_rows(facts)))
     return ~(bad | np.append(bad[1:], False))
 
@@ -83,7 +83,7 @@ def all_rows(by_column: dict[str, Indices]) -> Indices:
 
 
 def rows_where(column: Column, test: Callable[[Array], Mask]) -> Indices:
-    """The rows in which any value passes the test, which sees a chunk at a time."""
+    """List the rows in which any value passes the test, which sees a chunk at a time."""
     found = [np.zeros(0, np.int64)]
     for start, chunk in column.chunks():
         if (passed := test(chunk)).any():
@@ -121,7 +121,7 @@ def _extreme(column: Column, span: Range, floor: float) -> Indices:
     if not len(dims) or len(column) - len(span.non_finite) < EXTREME_MIN_STEPS:
         return np.zeros(0, np.int64)
     n_rows = min(_QUANTILE_ROWS, max(EXTREME_MIN_STEPS, CHUNK_BYTES // column.row_bytes))
-    rows = spread_sample(np.delete(np.arange(len(column)), span.non_finite), n_rows)
+    rows = stratified_sample(np.delete(np.arange(len(column)), span.non_finite), n_rows)
     low, median, high = np.quantile(flat(column[rows])[:, dims].astype(np.float64), [0.01, 0.5, 0.99], axis=0)
     floors = np.where(high > low, floor, SPARSE_FLOOR)
     reach = np.maximum(EXTREME_FACTOR * (high - low), floors)

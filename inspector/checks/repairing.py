@@ -1,6 +1,7 @@
 """Repair one finding, and say what that changed."""
 
 import math
+import warnings
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from inspector.checks.rule import Check
 from inspector.checks.run import Outcome, outcomes
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.core.errors import InspectorError, require_choice
+from inspector.core.errors import InspectorError, InspectorWarning, require_choice
 
 REPAIRS = tuple(name for name, rule in CHECKS.items() if rule.repair)
 
@@ -22,9 +23,22 @@ class RepairError(InspectorError):
 
 
 def repair(ds: Dataset, check: str) -> Dataset:
-    """A view of the dataset without the defect of this id. The last entry of its `history` says what changed.
+    """Remove one defect that `inspector.check` finds. The source is never changed.
 
-    Where the check finds nothing, the episodes stay as they are.
+    A repair that drops reward from the episodes it keeps, or joins episodes on an inferred finding, first gives an
+    InspectorWarning with the finding's `caution`.
+
+    Args:
+        ds: The dataset to repair.
+        check: The id of the finding, such as "unmarked-reset".
+
+    Returns:
+        A view of the dataset. The last entry of its `history` says what changed. If the check finds nothing, the
+        episodes stay as they are.
+
+    Example:
+        >>> fixed = inspector.repair(ds, "unmarked-reset")
+        >>> print(fixed.history[-1])
     """
     return repair_from(ds, check, outcomes(ds))
 
@@ -40,6 +54,8 @@ def repair_from(ds: Dataset, check: str, results: Iterable[tuple[Check, Outcome]
         return replace(ds, history=(*ds.history, f"repair {check}: nothing to repair"))
     if outcome.repair is None:
         raise RepairError(f"{check} cannot be repaired here. {outcome.message} {rule.remedy}")
+    if outcome.caution:
+        warnings.warn(f"Repairing {check}: {outcome.caution}", InspectorWarning, stacklevel=3)
     fixed = outcome.repair()
     return replace(fixed, history=(*ds.history, f"repair {check}: {change(ds, fixed)}"))
 
@@ -75,7 +91,7 @@ class Change:
 
 
 def change(before: Dataset, after: Dataset) -> Change:
-    """Episodes, steps and mean return, before and after one repair or several."""
+    """Count episodes and steps, and average the returns, before and after one repair or several."""
     return Change(_totals(before), _totals(after))
 
 

@@ -24,6 +24,8 @@ class Evidence:
     proven: bool = True
     focus: tuple[str, int] | None = None
     stops_checks: bool = False  # the defect would set off every later check
+    spoils_fits: bool = True  # false where this instance of the defect misleads no later check
+    caution: str | None = None  # what the repair loses or presumes, in this dataset's own numbers
 
 
 Test: TypeAlias = Callable[[Facts], Evidence | None]
@@ -36,13 +38,20 @@ class Check:
     test: Test
     spoils_fits: bool  # its defect would mislead the checks that infer from dynamics
     title: str
+    passed: str  # what is established if it finds nothing
     harm: str
-    rule: str
+    method: str
     remedy: str
     repair: str | None = None
 
 
-_HEADINGS = {"Why it matters": "harm", "How it is found": "rule", "What to do": "remedy", "Repair": "repair"}
+_HEADINGS = {
+    "Passed": "passed",
+    "Why it matters": "harm",
+    "How it is found": "method",
+    "What to do": "remedy",
+    "Repair": "repair",
+}
 
 
 def rule(name: str, severity: Severity, *, spoils_fits: bool = True) -> Callable[[Test], Check]:
@@ -56,6 +65,6 @@ def rule(name: str, severity: Severity, *, spoils_fits: bool = True) -> Callable
         title, *paragraphs = (" ".join(paragraph.split()) for paragraph in text.split("\n\n"))
         parts = (paragraph.split(": ", 1) for paragraph in paragraphs)
         sections = {_HEADINGS[heading]: body[0].upper() + body[1:] for heading, body in parts}
-        return Check(name, severity, test, spoils_fits, title.removesuffix("."), **sections)
+        return Check(name, severity, test, spoils_fits, title=title.removesuffix("."), **sections)
 
     return make

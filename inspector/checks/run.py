@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from inspector.checks.catalogue import CHECKS
-from inspector.checks.facts import CannotCheckError, Facts
+from inspector.checks.facts import BlockedError, CannotCheckError, Facts
 from inspector.checks.findings import Finding, Report, Severity
-from inspector.checks.keeping import decoded_once
+from inspector.checks.row_cache import decoded_once
 from inspector.checks.rule import Check, Evidence
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.errors import require_choice
@@ -18,7 +18,20 @@ Outcome: TypeAlias = Evidence | CannotCheckError | None
 
 
 def check(ds: Dataset, ignore: str | Iterable[str] = ()) -> Report:
-    """Look for silent defects. A check whose id is in `ignore`, or that lacks what it needs, is listed as skipped."""
+    """Look for defects that load without an error.
+
+    Args:
+        ds: The dataset to check. Every value is read.
+        ignore: The id of a check to leave out, or several ids.
+
+    Returns:
+        A report. Its `findings` come errors first, each with `places` of shape (K, 2) as (episode, step). A check
+        that was ignored, or lacks what it needs, is in `skipped` with the reason, and never in `passed`.
+
+    Example:
+        >>> report = inspector.check(ds, ignore="padding-heavy")
+        >>> [finding.id for finding in report.findings]
+    """
     require_dataset(ds)
     return report_of(ds, outcomes(decoded_once(ds)), ignore)
 
@@ -52,16 +65,17 @@ def attempt(rule: Check, facts: Facts) -> Outcome:
 def outcomes(
     ds: Dataset, facts: Facts | None = None, attempt: Callable[[Check, Facts], Outcome] = attempt
 ) -> Iterator[tuple[Check, Outcome]]:
-    """Each check in turn, with what it found or lacked."""
+    """Run each check in turn, and yield it with what it found or lacked."""
     require_dataset(ds)
     facts = facts or Facts(ds)
     for rule in CHECKS.values():
-        outcome = CannotCheckError(facts.stopped) if facts.stopped else attempt(rule, facts)
+        outcome = BlockedError(facts.stopped) if facts.stopped else attempt(rule, facts)
         if isinstance(outcome, Evidence):
-            if (outcome.severity or rule.severity) != Severity.INFO and rule.spoils_fits:
-                facts.spoiled_by.append(rule.id)
+            if (outcome.severity or rule.severity) != Severity.INFO:
+                facts.repairable[rule.id] = outcome.repair is not None
+                facts.spoiled_by += [rule.id] if rule.spoils_fits and outcome.spoils_fits else []
             if outcome.stops_checks:
-                facts.stopped = f"Repair {rule.id} first."
+                facts.stopped = facts.advice([rule.id])
         yield rule, outcome
 
 
@@ -75,6 +89,7 @@ def _finding(ds: Dataset, rule: Check, evidence: Evidence) -> Finding:
         harm=rule.harm,
         remedy=rule.remedy,
         proven=evidence.proven,
-        repair=rule.repair if evidence.repair else None,
+        repair=" ".join(filter(None, [rule.repair, evidence.caution])) if evidence.repair else None,
+        caution=evidence.caution if evidence.repair else None,
         focus=evidence.focus,
     )

@@ -17,7 +17,7 @@ _BY_FINDING = ("with_finding", "without_finding")
 
 
 def apply_selection(ds: Dataset, options: Mapping[str, Any], report: Report | None = None) -> Dataset:
-    """`ds` itself if no option is set. `report` is the check of `ds`, where the caller already has it."""
+    """Select episodes by the options, or give `ds` itself if none is set. Pass `report` if `ds` is checked already."""
     given = given_options(options)
     return selected(ds, kept_episodes(ds, given, report), given) if given else ds
 
@@ -33,7 +33,7 @@ def kept_episodes(ds: Dataset, given: Mapping[str, Any], report: Report | None) 
 
 
 def selection_python(options: Mapping[str, Any]) -> list[str]:
-    """Lines of Python that select the same episodes of `ds` through the public interface."""
+    """Write lines of Python that select the same episodes of `ds` through the public interface."""
     given = given_options(options)
     arguments = {name: repr(value) for name, value in given.items() if name not in _BY_FINDING}
     lines = []

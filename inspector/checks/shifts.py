@@ -7,9 +7,9 @@ from functools import partial
 
 from inspector.checks import alignment, edits
 from inspector.checks.facts import CannotCheckError, Facts, require
+from inspector.checks.features import action_features, continuous, features
 from inspector.checks.findings import Severity
 from inspector.checks.rule import Evidence, rule
-from inspector.checks.sketch import continuous, sketch
 from inspector.core.indices import Indices
 
 CLEAR_LEAD = 0.7  # of its rival's error is left by a fit that is clearly the better one
@@ -30,10 +30,13 @@ _UNDECIDED = "Neither a row's own action nor the next row's explains clearly bet
 def action_shift(facts: Facts) -> Evidence | None:
     """Each action is stored one row late.
 
+    Passed: actions are on the row of their observation.
+
     Why it matters: cloning learns the action that led to a state, instead of the one to take in it.
 
     How it is found: the next row's action explains how the observation changes, and the row's own action does not.
-    A policy that merely reacts to the change, and a delayed actuator, are told apart from this. Where both rows fit
+    A policy that merely reacts to the change, and a delayed actuator, are told apart from this. Actions that the
+    environment clips are tried at round limits. Where both rows fit
     alike, as under some deterministic policies, it is not checked.
 
     What to do: store the observation from before the step with each action, or load with `stored_late`.
@@ -41,14 +44,25 @@ def action_shift(facts: Facts) -> Evidence | None:
     Repair: moves the actions back a row; extras stay. Each episode's last action was never stored, so that step goes,
     with its reward and any termination. The step before it did not end the task, so it is marked truncated.
     """
+    facts.require_actions()
     facts.require_unspoiled()
     rows = alignment.inner_steps(facts, before=1, after=1)
-    return _fitted_action_shift(facts, rows) if continuous(facts) else _counted_action_shift(facts, rows)
+    if not continuous(facts):
+        return _counted_action_shift(facts, rows)
+    try:
+        return _fitted_action_shift(facts, rows)
+    except CannotCheckError:
+        if (found := alignment.exact_when_clipped(facts, rows)) is None:
+            raise
+    sign = f"the next row's action, once clipped to ±{found[0]:g}, explains exactly how the observation changes"
+    return _late_actions(facts, f"{sign}, and the row's own does not", features(facts).focus(found[1]))
 
 
 @rule("reward-shift", Severity.WARNING)
 def reward_shift(facts: Facts) -> Evidence | None:
     """Each reward is stored one row off.
+
+    Passed: rewards are on the row of their action.
 
     Why it matters: credit goes to the wrong action.
 
@@ -62,9 +76,10 @@ def reward_shift(facts: Facts) -> Evidence | None:
     last, any termination goes with it. The step before it did not end the task, so it is marked truncated.
     """
     rewards = facts.rewards
+    facts.require_actions()
     facts.require_unspoiled()
     rows = alignment.inner_steps(facts, before=1, after=2)
-    require(rewards[rows].min() < rewards[rows].max(), "Needs rewards that vary inside episodes.")
+    require(rewards[rows].min() < rewards[rows].max(), "The rewards do not vary inside episodes.")
     fitted = continuous(facts)
     errors = (alignment.fitted_reward_errors if fitted else alignment.counted_reward_errors)(facts, rows)
     offset = min((-1, 1), key=errors.__getitem__)
@@ -86,6 +101,7 @@ def reward_shift(facts: Facts) -> Evidence | None:
         repair=partial(edits.realign, facts.ds, "rewards", -offset),
         proven=False,
         focus=("reward", 0),
+        caution=edits.lost_reward(facts.ds, facts.firsts if offset < 0 else facts.lasts),
     )
 
 
@@ -97,6 +113,7 @@ def _actions_aligned(facts: Facts) -> bool:
 
 
 def _fitted_action_shift(facts: Facts, rows: Indices) -> Evidence | None:
+    require(action_features(facts, rows[:1]).size, "The actions are constant, or free text.")
     own, following = alignment.change_errors(facts, rows)
     free, revealed, earlier_left = alignment.policy_fit(facts, rows)
     require((free > FREE_ACTION).any(), _HIDDEN)
@@ -110,13 +127,13 @@ def _fitted_action_shift(facts: Facts, rows: Indices) -> Evidence | None:
     return _late_actions(
         facts,
         f"the next row's action predicts how the observation changes with {_less(next_left)} than the row's own",
-        sketch(facts).focus(int((following / own).argmin())),
+        features(facts).focus(int((following / own).argmin())),
     )
 
 
 def _counted_action_shift(facts: Facts, rows: Indices) -> Evidence | None:
-    """A policy sees one state. So the state on the step's other side tells of an action only if that made the step."""
-    previous, own, following = (alignment.told_by_step(facts, rows, offset) for offset in (-1, 0, 1))
+    """Find a shift among discrete states. A policy sees one state, so a step's other state reveals only its cause."""
+    previous, own, following = (alignment.action_information(facts, rows, offset) for offset in (-1, 0, 1))
     require(max(own.free, following.free) > FREE_ACTION, _HIDDEN)
     if following.significant and following.share > max(DISCRETE_LEAD * own.share, previous.share):
         told = f"{following.share:.0%} of the variation in the next row's action"
@@ -129,7 +146,11 @@ def _counted_action_shift(facts: Facts, rows: Indices) -> Evidence | None:
 def _late_actions(facts: Facts, sign: str, focus: tuple[str, int] | None) -> Evidence:
     repair = partial(edits.realign, facts.ds, "actions", 1)
     return Evidence(
-        f"Each action seems to belong to the previous row: {sign}.", repair=repair, proven=False, focus=focus
+        f"Each action seems to belong to the previous row: {sign}.",
+        repair=repair,
+        proven=False,
+        focus=focus,
+        caution=edits.lost_reward(facts.ds, facts.lasts),
     )
 
 

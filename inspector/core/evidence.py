@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.core.column import Column
 from inspector.core.indices import Array
@@ -37,6 +37,13 @@ class Space:
     discrete: bool = False
 
 
+class Audit(NamedTuple):
+    """How a source's own statistics and index compare with its rows."""
+
+    problems: list[str]  # one sentence each
+    partial: bool  # whether files that it lists are absent, as after a partial download
+
+
 @dataclass(frozen=True, eq=False)
 class Metadata:
     """How a source was read, and what it declares about itself."""
@@ -52,3 +59,4 @@ class Metadata:
     # Totals describe the whole source, so every view of it forgets them.
     total_steps: int | None = None
     total_episodes: int | None = None
+    total_audit: Callable[[], Audit] | None = None  # reads the source again; it applies only while the totals are known

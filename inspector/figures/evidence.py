@@ -5,13 +5,14 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from inspector.analysis.fingerprints import episode_hashes
+from inspector.checks.advantages import recomputed
 from inspector.checks.dynamics import robust_fit
-from inspector.checks.facts import spread_sample
+from inspector.checks.facts import stratified_sample
 from inspector.checks.findings import Finding, Severity
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array, Indices
 from inspector.figures import histograms, style
-from inspector.figures.surroundings import Signal, signals, surroundings_figure
+from inspector.figures.surroundings import Signal, comparison_figure, signals, surroundings_figure
 
 COLORS = {Severity.ERROR: style.ERROR, Severity.WARNING: "#D98032", Severity.INFO: style.GREY}
 
@@ -24,18 +25,19 @@ _POINTS, _FITTED_ROWS = 500, 3000
 
 
 def evidence_figure(ds: Dataset, finding: Finding, place: int = 0) -> go.Figure:
-    """The steps around one of the finding's places, or the distribution that gave the defect away."""
+    """Plot the steps around one of the finding's places, or the distribution that gave the defect away."""
     color = COLORS[finding.severity]
     if finding.id in _OF_LENGTHS:
         return histograms.by_end(ds.lengths, ds.end_codes, "Episode length (steps)", ds.complete)
     if finding.id in _SHIFTS and (fig := _shift_figure(ds, finding)):
         return fig
-    if not len(finding.places):
-        return surroundings_figure(ds, None, finding.focus, color)
-    episode, step = finding.places[place].tolist()
     if finding.id == "duplicate-episode":
-        return _copy_figure(ds, episode, color)
-    return surroundings_figure(ds, int(ds.offsets[episode]) + step, finding.focus, color)
+        return _copy_figure(ds, int(finding.places[place, 0]), color)
+    row = int(ds.offsets[finding.places[place, 0]] + finding.places[place, 1]) if len(finding.places) else None
+    if finding.id in ("wrong-advantages", "wrong-returns"):
+        what = finding.id.removeprefix("wrong-")
+        return comparison_figure(ds, row, what.capitalize(), *recomputed(ds, what), color)
+    return surroundings_figure(ds, row, finding.focus, color)
 
 
 def _copy_figure(ds: Dataset, copy: int, color: str) -> go.Figure:
@@ -54,10 +56,10 @@ def _copy_figure(ds: Dataset, copy: int, color: str) -> go.Figure:
 
 
 def _shift_figure(ds: Dataset, finding: Finding) -> go.Figure | None:
-    """The effect against a fit from each row in turn. The row that it belongs to lines the points up."""
-    actions, observations = signals(ds.actions, "action"), signals(ds.observations, "observation")
+    """Plot the effect against a fit from each row in turn. The row that it belongs to lines the points up."""
+    actions, observations = signals(ds.actions or {}, "action"), signals(ds.observations, "observation")
     edges = np.concatenate([ds.offsets[:-1], ds.offsets[1:] - 1, ds.offsets[1:] - 2])
-    rows = spread_sample(np.delete(np.arange(ds.n_steps), edges), _FITTED_ROWS)
+    rows = stratified_sample(np.delete(np.arange(ds.n_steps), edges), _FITTED_ROWS)
     if finding.focus is None or not len(rows):
         return None
     name, dimension = finding.focus

@@ -10,7 +10,7 @@ from plotly.subplots import make_subplots
 
 from inspector.analysis.fingerprints import row_hashes
 from inspector.checks.ranges import flat, is_image
-from inspector.core.column import Column
+from inspector.core.column import ArrayColumn, Column
 from inspector.core.dataset import Dataset
 from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, run_of
@@ -58,10 +58,8 @@ def signals(columns: Nested[Column], role: str) -> list[Signal]:
 
 
 def surroundings_figure(ds: Dataset, row: int | None, focus: tuple[str, int] | None, color: str) -> go.Figure:
-    """The signals that move most at this row, or the first rows if there is no place. `focus` is always shown."""
-    centre = row or 0
-    start = max(0, centre - REACH)
-    rows = np.arange(start, min(ds.n_steps, start + 2 * REACH + 1))
+    """Plot the signals that move most at this row, or the first rows if there is none. `focus` is always shown."""
+    centre, rows = row or 0, _rows_around(ds, row or 0)
     with np.errstate(all="ignore"):
         shown = _telling(ds, rows, centre, focus)
     fig = make_subplots(rows=len(shown), shared_xaxes=True, vertical_spacing=0.3 / len(shown))
@@ -72,15 +70,25 @@ def surroundings_figure(ds: Dataset, row: int | None, focus: tuple[str, int] | N
             fig.add_trace(trace.update(legendgroup=trace.name, showlegend=not known), row=panel, col=1)
         title = {"text": style.plain(signal.label(ds)), "x": 0, "y": 1, "xanchor": "left", "yanchor": "bottom"}
         fig.add_annotation(**title, xref="x domain", yref="y domain", showarrow=False, font_size=12, row=panel, col=1)
-    if row is not None:
-        fig.add_shape(
-            _upright("rect", -0.5, 0.5), fillcolor=color, opacity=0.2, line_width=0, name="this place", showlegend=True
-        )
-    _mark_ends(fig, ds, rows, centre)
-    origin = "episode {:,}, step {:,}".format(*ds.places(np.array([centre]))[0])
-    fig.update_xaxes(title_text=f"Rows from {origin}", row=len(shown), col=1).update_xaxes(zeroline=False)
+    _mark_place(fig, ds, rows, row, color)
     style.finish(fig, _PANEL_HEIGHT * len(shown) + _AXIS_HEIGHT).update_yaxes(nticks=4, zeroline=False)
     return fig.update_layout(legend={"y": 1, "yref": "container", "yanchor": "top"}, margin_t=68, showlegend=True)
+
+
+def comparison_figure(ds: Dataset, row: int | None, title: str, stored: Array, right: Array, color: str) -> go.Figure:
+    """Plot a stored column against what it should be, around this row. Both arrays have shape (N,)."""
+    fig, rows = make_subplots(), _rows_around(ds, row or 0)
+    for name, values, shade in ("stored", stored, color), ("recomputed", right, style.SERIES[0]):
+        (line, *_) = _traces(ds, rows, row or 0, Signal(name, ArrayColumn(values), 0), None, color)
+        fig.add_trace(line.update(name=name, line_color=shade, line_dash="solid" if name == "stored" else "dash"))
+    _mark_place(fig, ds, rows, row, color)
+    style.finish(fig, 2 * _PANEL_HEIGHT + 2 * _AXIS_HEIGHT).update_yaxes(title_text=title, zeroline=False)
+    return fig.update_layout(legend={"y": 1, "yref": "container", "yanchor": "top"}, margin_t=48)
+
+
+def _rows_around(ds: Dataset, row: int) -> Indices:
+    start = max(0, row - REACH)
+    return np.arange(start, min(ds.n_steps, start + 2 * REACH + 1))
 
 
 def _telling(ds: Dataset, rows: Indices, centre: int, focus: tuple[str, int] | None) -> list[Signal]:
@@ -90,11 +98,16 @@ def _telling(ds: Dataset, rows: Indices, centre: int, focus: tuple[str, int] | N
         return float(near.max(initial=0) / moves.mean()) if moves.any() else -1.0
 
     shown = sorted(signals(ds.observations, "observation"), key=surprise, reverse=True)[:_OBSERVATION_PANELS]
-    shown += signals(ds.actions, "action")[:1] if ds.rewards is None else [Signal("reward", ds.rewards, 0)]
+    if ds.rewards is not None:
+        shown.append(Signal("reward", ds.rewards, 0))
+    elif ds.actions is not None:
+        shown += signals(ds.actions, "action")[:1]
     if focus is None:
         return shown
     others = [signal for signal in shown if (signal.name, signal.dimension) != focus]
-    return [Signal(focus[0], ds.named_columns()[focus[0]], focus[1]), *others[1 - len(shown) :]][: len(shown)]
+    return [Signal(focus[0], ds.named_columns(extras=True)[focus[0]], focus[1]), *others[1 - len(shown) :]][
+        : len(shown)
+    ]
 
 
 def _traces(
@@ -131,7 +144,14 @@ def _marks(x: Array, y: Array, name: str, symbol: str, color: str) -> go.Scatter
     return go.Scatter(x=x, y=y, name=name, mode="markers", marker=marker, hovertemplate="%{y:.5g}")
 
 
-def _mark_ends(fig: go.Figure, ds: Dataset, rows: Indices, centre: int) -> None:
+def _mark_place(fig: go.Figure, ds: Dataset, rows: Indices, place: int | None, color: str) -> None:
+    """Shade the place, draw the episode ends among these rows, and title the lowest x axis."""
+    if place is not None:
+        fig.add_shape(
+            _upright("rect", -0.5, 0.5), fillcolor=color, opacity=0.2, line_width=0, name="this place", showlegend=True
+        )
+    centre, axes = place or 0, list(fig.update_xaxes(zeroline=False).select_xaxes())
+    axes[-1].title.text = "Rows from episode {:,}, step {:,}".format(*ds.places(np.array([centre]))[0])
     episodes, named = run_of(ds.offsets, rows), set()
     for row, episode in zip(rows.tolist(), episodes.tolist(), strict=True):
         if row + 1 == ds.offsets[episode + 1]:

@@ -10,14 +10,14 @@ import numpy as np
 from inspector.analysis.fingerprints import Hashes, first_equal
 from inspector.checks.duplicates import beyond_chance, copies_among, surprise
 from inspector.checks.ends import flagged_timeouts
-from inspector.checks.facts import CannotCheckError, Facts
+from inspector.checks.facts import BlockedError, CannotCheckError, Facts
+from inspector.checks.features import continuous
 from inspector.checks.findings import Severity
 from inspector.checks.links import frozen_episodes
 from inspector.checks.ranges import Range, is_image, ranges
 from inspector.checks.repairing import repair
 from inspector.checks.rule import Check, Evidence
 from inspector.checks.run import Outcome, attempt, outcomes
-from inspector.checks.sketch import continuous
 from inspector.core.dataset import Dataset
 from inspector.core.display import listed
 from inspector.core.episode import End
@@ -45,7 +45,7 @@ class Repaired(Shard):
         return repair(self.base.open(), self.check)
 
 
-class _Prints(NamedTuple):
+class _Fingerprints(NamedTuple):
     """What the search for copies needs to know of each episode. All have shape (E,)."""
 
     hashes: Hashes
@@ -58,11 +58,11 @@ class _Prints(NamedTuple):
 class _Checked(NamedTuple):
     outcomes: Mapping[str, Outcome]
     ranges: Mapping[str, Range]
-    prints: _Prints | None
+    prints: _Fingerprints | None
 
 
 def sharded_outcomes(sharded: Sharded) -> Iterator[tuple[Check, Outcome]]:
-    """What `checks.run.outcomes` gives, with rows of `sharded.whole` as it is when this returns."""
+    """Yield what `checks.run.outcomes` does, with the rows numbered as in `sharded.whole` when this returns."""
     results = sharded.on_groups(_check_group, "Checking shards")
     if len(results) > 1:
         sharded.notes.append(
@@ -79,22 +79,22 @@ def _check_group(group: Group) -> _Checked:
         if isinstance(outcome, Evidence) and outcome.repair:  # as it is, it would bring the data along
             outcome = replace(outcome, repair=Repaired(group, rule.id).open)
         found[rule.id] = None if rule.id in _OF_EPISODES else outcome
-    columns = ds.named_columns()
+    columns = facts.columns
     spans = {name: span for name, span in ranges(facts).items() if not is_image(columns[name])}
     with np.errstate(all="ignore"):
-        prints = None if facts.stopped else _prints(facts)
+        prints = None if facts.stopped else _fingerprints(facts)
     return _Checked(found, spans, prints)
 
 
-def _prints(facts: Facts) -> _Prints:
-    hashes = facts.episodes
-    bits = facts.total(surprise(facts, first_equal(hashes) == np.arange(len(hashes))))
+def _fingerprints(facts: Facts) -> _Fingerprints:
+    hashes = facts.episode_hashes
+    bits = facts.episode_sums(surprise(facts, first_equal(hashes) == np.arange(len(hashes))))
     is_continuous = np.full(len(hashes), continuous(facts))
-    return _Prints(hashes, facts.states[facts.firsts], frozen_episodes(facts), is_continuous, bits)
+    return _Fingerprints(hashes, facts.obs_hashes[facts.firsts], frozen_episodes(facts), is_continuous, bits)
 
 
 def _merged(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts) -> Outcome:
-    """`facts` are of the outline."""
+    """Merge the groups' outcomes of one check. `facts` describe the outline, which holds no values of steps."""
     whole, checked = facts.ds, [one for _, one in results]
     own = [one.outcomes[rule.id] for one in checked]
     if rule.id in _OF_EPISODES:
@@ -116,8 +116,8 @@ def _merged(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts
     return _united(results, rule, facts)
 
 
-def _copies(whole: Dataset, parts: Sequence[_Prints]) -> Evidence | None:
-    prints = _Prints(*map(np.concatenate, zip(*parts, strict=True)))
+def _copies(whole: Dataset, parts: Sequence[_Fingerprints]) -> Evidence | None:
+    prints = _Fingerprints(*map(np.concatenate, zip(*parts, strict=True)))
 
     def unlikely(distinct: Mask) -> Mask:
         return beyond_chance(distinct, prints.starts, prints.continuous, lambda: prints.bits)
@@ -136,10 +136,10 @@ def _widest(parts: Sequence[Mapping[str, Range]]) -> dict[str, Range]:
 
 
 def _united(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts) -> Outcome:
-    """For a defect that lies in rows, which each group finds among its own."""
+    """Merge the outcomes of a check whose defect lies in rows, which each group finds among its own."""
     own = [(group, checked.outcomes[rule.id]) for group, checked in results]
     skips = [(group, outcome) for group, outcome in own if isinstance(outcome, CannotCheckError)]
-    if facts.spoiled_by and any(str(reason).startswith("Repair ") for _, reason in skips):
+    if facts.spoiled_by and any(isinstance(reason, BlockedError) for _, reason in skips):
         return attempt(replace(rule, test=lambda facts: facts.require_unspoiled()), facts)
     if found := [(group, outcome) for group, outcome in own if isinstance(outcome, Evidence)]:
         return _evidence(found, len(own), rule, facts)
@@ -161,7 +161,9 @@ def _evidence(found: list[tuple[Group, Evidence]], n_groups: int, rule: Check, f
         others = [other.label for other, _ in found if other is not group]
         message = f"In {group.label}, whose episode 0 is episode {group.episodes.start:,} of the whole: {message}"
         message += f" Also in {listed(others)}." if others else ""
-    if rule.id == "non-finite":  # a shard may lose all its episodes, as long as the whole does not
+    if (
+        rule.id == "non-finite" and worst.severity is None
+    ):  # a shard may lose all its episodes, as long as the whole does not
         spoiled = facts.episodes_with(rows)
         mend = None if spoiled.all() else partial(whole.select, ~spoiled)
     return replace(worst, message=message, rows=rows, repair=mend, proven=all(one.proven for _, one in found))

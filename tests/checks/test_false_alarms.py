@@ -174,7 +174,6 @@ SENSORS = {
     ),
     "no velocities": lambda states: states[:, : states.shape[1] // 2],
     "float16": lambda states: states.astype(np.float16),
-    "blank frame": lambda states: states * (np.arange(len(states)) % 50 != 5)[:, None],
 }
 
 
@@ -183,6 +182,12 @@ SENSORS = {
 def test_no_sensor_raises_an_alarm(name, sensor):
     data = seen_through(recorded(name), SENSORS[sensor])
     assert (alarms(dataset(data)), alarms(dataset(data, without=[NEXT]))) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["hopper-held-actions", "lander-held-actions", "cartpole", "pendulum"])
+def test_blank_frames_set_off_no_other_check(name):
+    data = seen_through(recorded(name), lambda states: states * (np.arange(len(states)) % 50 != 5)[:, None])
+    assert alarms(dataset(data)) == alarms(dataset(data, without=[NEXT])) == ["blank-observation"]
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -239,7 +244,7 @@ def test_a_frame_skip_is_no_gap(without):
 def test_a_clock_is_no_counter():
     data = puck()
     clock = np.cumsum(np.random.default_rng(0).integers(15, 40, len(data[ACT])))
-    assert "regular stride" in inspector.check(dataset(data | {"step": clock}, without=[NEXT])).skipped["missing-step"]
+    assert "irregular" in inspector.check(dataset(data | {"step": clock}, without=[NEXT])).skipped["missing-step"]
 
 
 def test_counters_may_start_at_one():

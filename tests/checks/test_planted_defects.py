@@ -163,7 +163,7 @@ def test_a_reused_buffer_stops_the_other_checks():
     assert [(found.id, found.severity, found.repair) for found in report.findings] == [
         ("frozen-observations", "error", None)
     ]
-    assert report.skipped["unmarked-reset"] == "Repair frozen-observations first."
+    assert report.skipped["unmarked-reset"] == "Fix the cause of frozen-observations first."
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -57,6 +57,7 @@ def one_array(pieces, without):
     ("join", "stop"), [(merged, None), (merged, -3), (environments, None), (environments, -3), (one_array, None)]
 )
 @pytest.mark.parametrize("task", ["pendulum", "cartpole-expert"])
+@pytest.mark.filterwarnings("ignore:Repairing")
 def test_the_first_step_of_each_stream_is_real(task, name, join, stop, without):
     pieces = cut_up(recorded(task), 4)
     damaged, _, mended = zip(*map(DEFECTS[name], pieces), strict=True)

@@ -39,7 +39,7 @@ def test_a_final_observation_counts_but_filler_and_extras_do_not():
     data = puck()
     ds = dataset(changed(data, last_rows(data)[0], next_observations=np.nan))
     assert flagged_rows(ds, finding(ds, "non-finite")) == [last_rows(data)[0]]
-    extras = {"value": ArrayColumn(np.full(ds.n_steps, np.nan))}
+    extras = {"speed": ArrayColumn(np.full(ds.n_steps, np.nan))}
     assert alarms(replace(ds, has_final=np.arange(len(ds)) > 0, extras=extras)) == []
 
 

@@ -6,7 +6,21 @@ import pytest
 from inspector.core.errors import ReadError
 from inspector.shards import checking
 from tests.checks import defects
-from tests.checks.helpers import ACT, NEXT, OBS, REW, TERM, TRUNC, changed, puck, recorded, rows_of, through_text
+from tests.checks.helpers import (
+    ACT,
+    NEXT,
+    OBS,
+    REW,
+    TERM,
+    TRUNC,
+    changed,
+    last_rows,
+    puck,
+    recorded,
+    rows_of,
+    through_text,
+)
+from tests.checks.trainer import trained_on
 from tests.shards.helpers import cut_up, save_all, without_messages
 
 
@@ -127,3 +141,14 @@ def test_damage_that_shows_only_when_the_steps_are_read_leaves_out_that_shard_al
     report = run("check", "data", "--json", "--jobs", 1, status=2).json
     assert report["unreadable"] == [{"shard": "data/run_1.npz", "message": "data/run_1.npz: A block is damaged."}]
     assert finding(report, "non-finite")["places"] == [[20, 5]]
+
+
+def test_advantages_are_checked_and_repaired_in_each_shard(run, tmp_path, apart):
+    save_all(tmp_path / "data", [piece | trained_on(piece, "carry") for piece in cut_up(puck(), 2)])
+    single, sharded = both_reports(run, "data", status=1)
+    for report in single, sharded:
+        assert "gamma 0.99 and lambda 0.95" in finding(report, "wrong-advantages")["message"]
+    assert [21, int(np.diff(last_rows(puck()))[20]) - 1] in finding(sharded, "wrong-advantages")["places"]
+    assert sharded["skipped"]["wrong-returns"] == "Repair wrong-advantages first."
+    repaired = run("check", "data", "--json", "--jobs", 1, "--repair", "wrong-advantages").json
+    assert {"wrong-advantages", "wrong-returns"} <= set(repaired["checked"])

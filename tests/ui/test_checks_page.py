@@ -6,7 +6,8 @@ from inspector.figures.evidence import evidence_figure
 from inspector.ui.session import data
 from inspector.ui.settings import SAMPLE_FOLDER
 from tests.checks.defects import DEFECTS
-from tests.checks.helpers import NEXT, OBS, dataset, finding, puck
+from tests.checks.helpers import NEXT, OBS, dataset, finding, flagged_rows, puck
+from tests.checks.trainer import trained_on, with_extras
 from tests.ui.helpers import figures, open_page, problems, texts
 
 
@@ -36,6 +37,19 @@ def test_the_plot_of_a_shift_lines_up_for_the_right_row_only(name, right_panel):
     assert np.flatnonzero(lined_up).tolist() == [right_panel]
 
 
+def test_the_plot_of_advantages_shows_the_stored_and_the_right_ones_around_an_end():
+    wrong, right = trained_on(puck(), "carry"), trained_on(puck())
+    ds = with_extras(puck(), **wrong)
+    found = finding(ds, "wrong-advantages")
+    row = flagged_rows(ds, found)[2]
+    for trace, extras in zip(evidence_figure(ds, found, 2).data, (wrong, right), strict=True):
+        assert trace.y[trace.x == 0] == pytest.approx(extras["advantages"][row], abs=1e-4)
+
+
+def test_a_repair_that_drops_reward_warns_beside_its_button():
+    assert "This drops 40 of the" in open_page("checks", broken("action-shift")).warning[0].value
+
+
 def test_a_repair_is_previewed_applied_and_undone():
     at = open_page("checks", broken("unmarked-reset"))
     assert "| Episodes | 38 | **40** |" in texts(at)
@@ -55,8 +69,9 @@ def test_the_preview_of_a_large_dataset_waits_to_be_asked_for(monkeypatch):
     assert "| Terminated | 40 |" in texts(at.toggle("preview.timeout-as-terminal").set_value(True).run())
 
 
-def test_checks_that_could_not_run_are_listed_with_what_they_lack():
-    assert "Needs a step counter" in texts(open_page("checks", dataset(puck())))
+def test_checks_are_listed_with_what_they_established_or_lack():
+    assert "No step counter" in (page := texts(open_page("checks", dataset(puck()))))
+    assert "No NaN or infinite values" in page
 
 
 def test_from_a_finding_to_its_step_and_its_repair(app):

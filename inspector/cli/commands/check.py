@@ -43,12 +43,9 @@ def print_report(report: "Report") -> None:
     for finding in report.findings:
         _print_finding(finding)
         terminal.line()
-    by_reason: dict[str, list[str]] = {}
-    for check_id, reason in report.skipped.items():
-        by_reason.setdefault(reason, []).append(check_id)
-    if by_reason:
+    if report.skipped:
         terminal.line("Not checked", bold=True)
-        for reason, ids in by_reason.items():
+        for reason, ids in report.skipped_by_reason.items():
             terminal.paragraph(f"{', '.join(ids)}: {with_flags(reason)}", "-", indent=2)
         terminal.line()
     terminal.line(report.verdict, bold=True)

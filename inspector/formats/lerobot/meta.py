@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from inspector.core.column import Column
 from inspector.core.errors import ReadError
 from inspector.core.evidence import Metadata
 from inspector.core.indices import Array
+from inspector.formats.lerobot.audit import audit
 from inspector.formats.shards import Steps, files_ending
 
 # str.format would let a file reach attributes, or ask for a gigabyte of padding.
@@ -114,11 +116,17 @@ class Meta:
 
     def declared(self, steps: Steps) -> Metadata:
         labels = {name: _labels(feature, steps.get(name)) for name, feature in self.features.items()}
+        numeric = {
+            name: column
+            for name, column in steps.items()
+            if isinstance(column, Column) and column.is_numeric and column.ndim <= 2
+        }
         return Metadata(
             labels={name: names for name, names in labels.items() if names},
             fps=self.fps,
             total_steps=self.get("total_frames", int),
             total_episodes=self.get("total_episodes", int),
+            total_audit=partial(audit, self, numeric),
         )
 
 

@@ -41,26 +41,20 @@ def answer(data: kit.Data, report: Report) -> str:
 
 def coverage(report: Report) -> None:
     passed, skipped = st.columns(2)
-    with (
-        passed,
-        kit.card(f"Passed ({len(report.passed)})", "These ran and found nothing. Hover over one for its rule."),
-    ):
-        with st.container(horizontal=True, gap="xsmall"):
-            for name in report.passed:
-                explanation = kit.message(f"Looks for: {CHECKS[name].title}.\n{CHECKS[name].rule}")
-                st.badge(name, icon=":material/check:", color="green", help=explanation)
+    with passed, kit.card(f"Passed ({len(report.passed)})", "What the checks established. Hover for each one's rule."):
+        with st.container(gap="xxsmall"):
+            for check in (CHECKS[name] for name in report.passed):
+                explanation = f"`{check.id}`: {kit.message(check.method)}"
+                st.markdown(f":green[:material/check:] {check.passed.removesuffix('.')}", help=explanation)
         if not report.passed:
             st.caption("None.")
     explanation = "These could not run, so their defects may still be there."
     with skipped, kit.card(f"Not checked ({len(report.skipped)})", explanation):
-        by_reason: dict[str, list[str]] = {}
-        for name, reason in report.skipped.items():
-            by_reason.setdefault(reason, []).append(name)
-        for reason, names in by_reason.items():
-            titles = "\n".join(f"`{name}`: {CHECKS[name].title}." for name in names)
-            listing = " ".join(f"`{name}`" for name in names)
-            st.markdown(f"{listing}  \n:small[{kit.message(reason)}]", help=kit.message(titles))
-        if not by_reason:
+        for reason, names in report.skipped_by_reason.items():
+            questions = "".join(f"{CHECKS[name].passed.removesuffix('.')}?  \n" for name in names)
+            ids = ", ".join(f"`{name}`" for name in names)
+            st.markdown(f"{questions}:gray[:small[{kit.message(reason)}]]", help=f"Not run: {ids}")
+        if not report.skipped:
             st.caption("Every check ran.")
 
 

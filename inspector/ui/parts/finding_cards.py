@@ -53,7 +53,7 @@ def _tags(finding: Finding) -> str:
 
 
 def _how(finding: Finding) -> str:
-    return f"**How it is found.** {kit.message(CHECKS[finding.id].rule)}"
+    return f"**How it is found.** {kit.message(CHECKS[finding.id].method)}"
 
 
 def _body(data: kit.Data, finding: Finding) -> None:
@@ -90,7 +90,9 @@ def _figure(data: kit.Data, finding: Finding, place: int) -> go.Figure:
 
 def _repair(data: kit.Data, finding: Finding) -> None:
     whole = data.repaired
-    st.caption(f"**Repair.** {kit.message(finding.repair)}")
+    st.caption(f"**Repair.** {kit.message(CHECKS[finding.id].repair)}")
+    if finding.caution:
+        st.warning(kit.message(finding.caution), icon=":material/warning:")
     if finding.id in data.view.repairs:
         st.caption("It is applied already. What is left showed only afterwards, or only in this selection.")
         return
@@ -100,7 +102,7 @@ def _repair(data: kit.Data, finding: Finding) -> None:
     look: dict[str, Any] = {
         "icon": ":material/build:",
         "help": explanation,
-        "type": "secondary" if finding.severity == "info" else "primary",
+        "type": "secondary" if finding.severity == "info" or finding.caution else "primary",
     }
     st.button("Apply repair", f"apply.{finding.id}", on_click=kit.apply_repair, args=(finding.id,), **look)
 
@@ -110,6 +112,9 @@ def _would_change(ds: Dataset, name: str) -> Change:
 
 
 def _preview(changed: Change, selected: bool) -> None:
+    if changed.before == changed.after:
+        st.caption("Episodes, steps and returns stay as they are.")
+        return
     labels = {"n_episodes": "Episodes", "n_steps": "Steps", "mean_return": "Mean return"}
     before, after = changed.to_dict().values()
     if before["n_episodes"] == after["n_episodes"]:

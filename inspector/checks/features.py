@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from inspector.checks.facts import Facts, shared, spread_sample
-from inspector.checks.keeping import Reduced
+from inspector.checks.facts import CannotCheckError, Facts, shared, stratified_sample
 from inspector.checks.ranges import flat, is_image, ranges, usable
+from inspector.checks.row_cache import Reduced
 from inspector.core.column import Column
 from inspector.core.indices import Array, Indices
 from inspector.core.nested import leaves
@@ -25,7 +25,7 @@ _BUSY_ROWS = 200
 _SIDE_PIXELS = 48  # a longer side is thinned out before it is pooled
 
 
-class Sketch:
+class ObservationFeatures:
     """The dimensions of the observation that vary, and a coarse grid of each image.
 
     A *signal* is one such dimension, or one whole image, whose single cells change too seldom to be judged alone.
@@ -39,15 +39,14 @@ class Sketch:
         self._parts = [_picked(columns[name], _own(self.dimensions, name)) for name in dict(self.dimensions)]
         self._parts += [Reduced(columns[name], _pool, keep=True) for name in self.images]
         self.width = len(self.dimensions) + len(self.images) * GRID**2
-        self.n_signals = len(self.dimensions) + len(self.images)
 
     def __getitem__(self, rows: Indices) -> Array:
-        """The observations of these rows. Shape (K, width), float64."""
+        """Read the features of these rows. Shape (K, width), float64."""
         parts = [part[rows] for part in self._parts]
         return np.concatenate([np.zeros((len(rows), 0)), *parts], axis=1, dtype=np.float64)
 
     def sizes(self, changes: Array) -> Array:
-        """How far each signal moved. Shape (K, n_signals)."""
+        """Turn changes of the features into how far each signal moved. Shape (K, signals)."""
         sizes, n = abs(changes), len(self.dimensions)
         if not self.images:
             return sizes
@@ -58,43 +57,51 @@ class Sketch:
 
 
 @shared
-def sketch(facts: Facts) -> Sketch:
-    return Sketch(facts)
+def features(facts: Facts) -> ObservationFeatures:
+    return ObservationFeatures(facts)
 
 
 @shared
-def sample(facts: Facts) -> Array:
-    """The sketch of a bounded number of usable rows from all over the dataset."""
-    return sketch(facts)[spread_sample(np.flatnonzero(usable(facts)), SAMPLE_ROWS)]
+def feature_sample(facts: Facts) -> Array:
+    """Read the features of a bounded number of usable rows from all over the dataset."""
+    return features(facts)[stratified_sample(np.flatnonzero(usable(facts)), SAMPLE_ROWS)]
 
 
 @shared
 def real_valued(facts: Facts) -> bool:
-    """The dtype does not tell: one-hot states are floats too."""
-    dimensions = sample(facts)[:, : len(sketch(facts).dimensions)].T
+    """Test whether some dimension takes many non-integer values. The dtype does not tell: one-hot states are floats."""
+    dimensions = feature_sample(facts)[:, : len(features(facts).dimensions)].T
     return any(len(np.unique(values[values != np.round(values)])) >= REAL_VALUES for values in dimensions)
 
 
 @shared
-def unrepeated(facts: Facts) -> bool:
-    """Whether two rows hardly ever hold the same observation by chance."""
-    share = len(facts.state_counts[0]) / facts.ds.n_steps
+def rarely_repeats(facts: Facts) -> bool:
+    """Test whether two rows hardly ever hold the same observation by chance."""
+    share = len(facts.obs_counts[0]) / facts.ds.n_steps
     if real_valued(facts):
         return share >= DISTINCT_REAL
     return share >= DISTINCT_OTHER and facts.ds.n_steps >= DISTINCT_MIN_STEPS
 
 
 def measurable(facts: Facts) -> bool:
-    """Whether the distance between two observations means something."""
-    return real_valued(facts) or bool(sketch(facts).images)
+    """Test whether the distance between two observations means something."""
+    return real_valued(facts) or bool(features(facts).images)
 
 
 def continuous(facts: Facts) -> bool:
-    return measurable(facts) and unrepeated(facts)
+    return measurable(facts) and rarely_repeats(facts)
+
+
+def require_continuous(facts: Facts, alternative: str = "No next observations are stored") -> None:
+    """Skip the calling check, and say what the observations are instead. `alternative` is what else is lacking."""
+    if not continuous(facts):
+        is_text = not any(column.is_numeric for _, column in leaves(facts.ds.observations))
+        kind = "text" if is_text else "often repeated" if measurable(facts) else "discrete, or too few"
+        raise CannotCheckError(f"{alternative}, and the observations are {kind}.")
 
 
 def action_features(facts: Facts, rows: Indices) -> Array:
-    """Each action as numbers, and a choice among a few as one-hot. Shape (K, A), float64."""
+    """Read each action as numbers, and a choice among a few as one-hot. Shape (K, A), float64."""
     parts = [np.zeros((len(rows), 0))]
     for part, classes in _action_plan(facts):
         parts.append(part[rows] if classes is None else part[rows] == classes)
@@ -103,9 +110,9 @@ def action_features(facts: Facts, rows: Indices) -> Array:
 
 @shared
 def _action_plan(facts: Facts) -> list[tuple[Reduced, Array | None]]:
-    """The dimensions to read of each leaf, and its classes if it is a choice."""
-    columns = dict(leaves(facts.ds.actions, "action"))
-    dimensions, rows = _varying(facts, list(columns)), spread_sample(np.flatnonzero(usable(facts)), SAMPLE_ROWS)
+    """Choose the dimensions to read of each action column, and its classes if it is a choice among a few."""
+    columns = facts.action_columns
+    dimensions, rows = _varying(facts, list(columns)), stratified_sample(np.flatnonzero(usable(facts)), SAMPLE_ROWS)
     plan: list[tuple[Reduced, Array | None]] = []
     for name, column in columns.items():
         if math.prod(column.row_shape) == 1 and len(classes := np.unique(column[rows])) <= MAX_CLASSES:
@@ -124,13 +131,13 @@ def _varying(facts: Facts, names: list[str]) -> list[tuple[str, int]]:
     quota = MAX_DIMENSIONS
     while quota > 1 and sum(min(quota, len(dims)) for dims in found) > MAX_DIMENSIONS:
         quota -= 1
-    return [(name, int(dim)) for name, dims in zip(spans, found, strict=True) for dim in spread_sample(dims, quota)]
+    return [(name, int(dim)) for name, dims in zip(spans, found, strict=True) for dim in stratified_sample(dims, quota)]
 
 
 def _busy(facts: Facts, name: str, dims: Indices) -> Indices:
-    """Those of the dimensions that are seldom at rest, if there are any. Contact forces must not crowd out joints."""
-    rows = spread_sample(np.flatnonzero(usable(facts)), _BUSY_ROWS)
-    values = np.sort(Reduced(facts.ds.named_columns()[name], partial(_pick, dims.tolist()), keep=False)[rows], axis=0)
+    """Keep the dimensions that are seldom at rest, if there are any. Contact forces must not crowd out joints."""
+    rows = stratified_sample(np.flatnonzero(usable(facts)), _BUSY_ROWS)
+    values = np.sort(Reduced(facts.columns[name], partial(_pick, dims.tolist()), keep=False)[rows], axis=0)
     busy = (values[1:] != values[:-1]).sum(axis=0) > len(rows) / 2
     return dims[busy] if busy.any() else dims
 
@@ -149,7 +156,7 @@ def _pick(dims: list[int], rows: Array) -> Array:
 
 
 def _pool(images: Array) -> Array:
-    """The two longest axes are taken as height and width; channels and stacked frames are averaged."""
+    """Shrink images to a grid. The two longest axes are height and width; channels and stacked frames are averaged."""
     height, width = np.sort(np.argsort(images.shape[1:], kind="stable")[-2:]) + 1
     images = np.moveaxis(images, (height, width), (-2, -1))
     down, across = (-(-side // _SIDE_PIXELS) for side in images.shape[-2:])

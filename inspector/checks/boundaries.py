@@ -1,4 +1,4 @@
-"""The five checks for an end that the trajectory continues across. `causes` tells them apart."""
+"""The five checks for an episode end that the trajectory continues across. `causes` tells them apart."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,19 +7,25 @@ import numpy as np
 
 from inspector.checks import edits
 from inspector.checks.causes import Cause
+from inspector.checks.continued_ends import continued_ends
 from inspector.checks.facts import CannotCheckError, Facts, require
 from inspector.checks.findings import Severity
 from inspector.checks.rule import Evidence, rule
-from inspector.checks.seams import seams
 from inspector.core.dataset import Dataset
 from inspector.core.display import count
 from inspector.core.episode import End
 from inspector.core.indices import Indices
 
+_JOINS = (
+    "This joins episodes only because the observations change smoothly, so it joins real episodes if a reset does too."
+)
+
 
 @rule("repeated-end-flags", Severity.ERROR)
 def repeated_end_flags(facts: Facts) -> Evidence | None:
     """One end is flagged on several rows.
+
+    Passed: each end is flagged once.
 
     Why it matters: each extra flag makes a one-step episode, and these swamp the statistics of lengths and returns.
 
@@ -33,14 +39,20 @@ def repeated_end_flags(facts: Facts) -> Evidence | None:
     """
     stray = _stray_flags(facts)
     try:
-        episodes = seams(facts).causes.get(Cause.REPEATED_FLAG)
+        episodes = continued_ends(facts).causes.get(Cause.REPEATED_FLAG)
     except CannotCheckError:
         if not len(stray):
             raise
         episodes = None
     if episodes is not None:
         message = f"After {_of_ends(facts, episodes)}, a one-step episode continues the one before."
-        return _evidence(facts, message, facts.lasts[episodes], partial(edits.join_next, facts.ds, episodes))
+        return _evidence(
+            facts,
+            message,
+            facts.lasts[episodes],
+            partial(edits.join_next, facts.ds, episodes),
+            None if continued_ends(facts).proven else _JOINS,
+        )
     if not len(stray):
         return None
     return Evidence(
@@ -55,6 +67,8 @@ def repeated_end_flags(facts: Facts) -> Evidence | None:
 def autoreset_step(facts: Facts) -> Evidence | None:
     """A reset is stored as if it were a step.
 
+    Passed: no reset is stored as a step.
+
     Why it matters: each episode begins with a made-up transition from the last one's final state to the new start.
 
     How it is found: episodes begin at the final observation of the one before, their first step jumps, and its reward
@@ -65,7 +79,7 @@ def autoreset_step(facts: Facts) -> Evidence | None:
 
     Repair: drops that row.
     """
-    require(facts.ds.rewards is not None, "Needs rewards.")
+    require(facts.ds.rewards is not None, "The dataset has no rewards.")
     return _made_up_first_step(facts, Cause.AUTORESET, "and its first step jumps to a new start with a reward of 0.")
 
 
@@ -73,20 +87,28 @@ def autoreset_step(facts: Facts) -> Evidence | None:
 def stale_first_observation(facts: Facts) -> Evidence | None:
     """Episodes begin with the last episode's final observation.
 
+    Passed: no episode begins with the last one's observation.
+
     Why it matters: the first action is paired with a state that it was not taken in, and the true start is lost.
 
     How it is found: episodes begin where the one before ended, and their first step jumps rather than their last.
+    It is a warning with no repair if an episode's first stack of frames still holds frames of the episode before.
 
-    What to do: store the observation that the reset returns.
+    What to do: store the observation that the reset returns, and refill a frame stack at each reset.
 
-    Repair: drops that row.
+    Repair: drops that row, with its reward.
     """
+    if (episodes := continued_ends(facts).causes.get(Cause.STALE_FRAMES)) is not None:
+        message = f"After {_of_ends(facts, episodes)}, the first stack of frames holds frames of the episode before."
+        return Evidence(message, facts.firsts[episodes + 1], severity=Severity.WARNING, proven=False)
     return _made_up_first_step(facts, Cause.STALE_FIRST, "and its first step jumps.")
 
 
 @rule("reset-in-next-observation", Severity.ERROR)
 def reset_in_next_observation(facts: Facts) -> Evidence | None:
     """The final observation is really the next episode's start.
+
+    Passed: final observations are not the next episode's start.
 
     Why it matters: a truncated episode bootstraps its value from the start of another one.
 
@@ -97,9 +119,10 @@ def reset_in_next_observation(facts: Facts) -> Evidence | None:
 
     Repair: forgets those final observations.
     """
-    require(facts.ds.has_final.any(), "Needs stored next or final observations.")
-    require(seams(facts).proven, "Needs the final observations of most episodes.")
-    if (episodes := seams(facts).causes.get(Cause.RESET_IN_NEXT)) is None:
+    require(facts.ds.has_final.any(), "No final observations are stored.")
+    facts.require_unspoiled(["stale-first-observation"] if Cause.STALE_FRAMES in continued_ends(facts).causes else [])
+    require(continued_ends(facts).proven, "Most episodes have no final observation.")
+    if (episodes := continued_ends(facts).causes.get(Cause.RESET_IN_NEXT)) is None:
         return None
     n_bootstrapped = (~facts.ds.ended(End.TERMINATED)[episodes]).sum()
     return Evidence(
@@ -119,6 +142,8 @@ def reset_in_next_observation(facts: Facts) -> Evidence | None:
 def boundary_without_reset(facts: Facts) -> Evidence | None:
     """An episode ends, but the trajectory goes on.
 
+    Passed: no trajectory goes on across an episode end.
+
     Why it matters: returns are cut short, and a termination there sets the value of a live state to zero.
 
     How it is found: the next episode begins where this one ended, and neither its first step nor this one's last
@@ -130,17 +155,19 @@ def boundary_without_reset(facts: Facts) -> Evidence | None:
 
     Repair: joins these episodes.
     """
-    if (episodes := seams(facts).causes.get(Cause.LATE_FLAG)) is not None:
+    if (episodes := continued_ends(facts).causes.get(Cause.LATE_FLAG)) is not None:
         message = (
             f"At {_of_ends(facts, episodes)}, the next episode carries on from the same state, and the observation "
             "jumps a row earlier. The flag seems to mark each episode's first row: load it with "
             '`fields={"first": ...}`.'
         )
         return Evidence(message, facts.lasts[episodes], proven=False)
-    if (episodes := seams(facts).causes.get(Cause.NO_RESET)) is None:
-        require(seams(facts).exact, "Needs stored final observations that seldom recur, to judge single ends.")
+    if (episodes := continued_ends(facts).causes.get(Cause.NO_RESET)) is None:
+        facts.require_unspoiled([] if continued_ends(facts).exact else ["stale-first-observation"])
+        lack = "discrete" if continued_ends(facts).proven else "missing"
+        require(continued_ends(facts).exact, f"The final observations are {lack}, so a single end cannot be judged.")
         return None
-    n_terminated, proven = facts.ds.ended(End.TERMINATED)[episodes].sum(), seams(facts).proven
+    n_terminated, proven = facts.ds.ended(End.TERMINATED)[episodes].sum(), continued_ends(facts).proven
     return Evidence(
         f"At {_of_ends(facts, episodes)}, the next episode carries on from the same state. "
         f"Marked terminated: {n_terminated:,} of these.",
@@ -148,21 +175,24 @@ def boundary_without_reset(facts: Facts) -> Evidence | None:
         partial(edits.join_next, facts.ds, episodes),
         None if proven and n_terminated else Severity.INFO,
         proven,
+        caution=None if proven else _JOINS,
     )
 
 
 def _made_up_first_step(facts: Facts, cause: Cause, sign: str) -> Evidence | None:
-    if (episodes := seams(facts).causes.get(cause)) is None:
+    if (episodes := continued_ends(facts).causes.get(cause)) is None:
         return None
     rows = facts.firsts[episodes + 1]
-    other = "" if seams(facts).proven else " End flags that are set a row early would look the same."
+    other = "" if continued_ends(facts).proven else " End flags that are set a row early would look the same."
     message = f"After {_of_ends(facts, episodes)}, the next episode begins where the last one stopped, {sign}{other}"
-    return _evidence(facts, message, rows, partial(edits.drop_rows, facts.ds, rows))
+    return _evidence(facts, message, rows, partial(edits.drop_rows, facts.ds, rows), edits.lost_reward(facts.ds, rows))
 
 
-def _evidence(facts: Facts, message: str, rows: Indices, repair: Callable[[], Dataset]) -> Evidence:
-    proven = seams(facts).proven
-    return Evidence(message, rows, repair, None if proven else Severity.WARNING, proven)
+def _evidence(
+    facts: Facts, message: str, rows: Indices, repair: Callable[[], Dataset], caution: str | None
+) -> Evidence:
+    proven = continued_ends(facts).proven
+    return Evidence(message, rows, repair, None if proven else Severity.WARNING, proven, caution=caution)
 
 
 def _of_ends(facts: Facts, episodes: Indices) -> str:

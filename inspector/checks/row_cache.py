@@ -17,18 +17,21 @@ from inspector.core.nested import map_leaves
 from inspector.core.progress import track
 
 MEMORY_BYTES = 64 * 2**20  # more than this is kept in a temporary file
-_NARROW_BYTES = 384  # a row up to this size takes no more room than its sketch
+_NARROW_BYTES = 384  # a row up to this size takes no more room than its features
 
 
 def decoded_once(ds: Dataset) -> Dataset:
-    """With each large column of narrow rows decoded here, and not again for its ranges, its hashes and its sketch."""
+    """Decode each large column of narrow rows once, instead of again for its ranges, its hashes and its features."""
 
     def kept(column: Column) -> Column:
         if column.direct or not column.is_numeric or column.row_bytes > _NARROW_BYTES or column.nbytes <= MEMORY_BYTES:
             return column
         return ArrayColumn(_all_rows(column, np.asarray))
 
-    observations, actions = map_leaves(kept, ds.observations), map_leaves(kept, ds.actions)
+    observations, actions = (
+        map_leaves(kept, ds.observations),
+        None if ds.actions is None else map_leaves(kept, ds.actions),
+    )
     return replace(ds, observations=observations, actions=actions, stored=ds.stored.mapped(kept))
 
 

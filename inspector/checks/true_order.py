@@ -4,8 +4,8 @@ import numpy as np
 
 from inspector.analysis.fingerprints import Hashes, combine
 from inspector.checks import edits
-from inspector.checks.facts import Facts, spread_sample
-from inspector.checks.sketch import SAMPLE_ROWS
+from inspector.checks.facts import Facts, stratified_sample
+from inspector.checks.features import SAMPLE_ROWS
 from inspector.core.cutting import Cuts
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
@@ -18,36 +18,36 @@ NONE = -1
 
 
 def linking_stride(facts: Facts, broken: Indices) -> int | None:
-    """The smallest k for which row t + k continues row t, in all rows and in those whose link is broken."""
+    """Find the smallest k for which row t + k continues row t, in all rows and in those whose link is broken."""
     n_steps = facts.ds.n_steps
-    samples = [spread_sample(rows, SAMPLE_ROWS) for rows in (broken, np.flatnonzero(facts.inner))]
+    samples = [stratified_sample(rows, SAMPLE_ROWS) for rows in (broken, np.flatnonzero(facts.inner))]
 
     def links(rows: Indices, stride: int) -> bool:
         rows = rows[rows + stride < n_steps]
-        return bool(len(rows) and np.mean(facts.next_states[rows] == facts.states[rows + stride]) >= RESTORED)
+        return bool(len(rows) and np.mean(facts.next_hashes[rows] == facts.obs_hashes[rows + stride]) >= RESTORED)
 
     strides = range(2, min(MAX_STRIDE, n_steps // 2) + 1)
     return next((stride for stride in strides if all(links(rows, stride) for rows in samples)), None)
 
 
 def pull_apart(facts: Facts, stride: int) -> Dataset:
-    """Each of the `stride` environments in turn."""
+    """Reorder the rows of `stride` interleaved environments, one environment after another."""
     streams = np.arange(facts.ds.n_steps) % stride
     rows = np.argsort(streams, kind="stable")
     return reorder(facts, rows, np.append(np.diff(streams[rows]) != 0, True))
 
 
 def follow_links(facts: Facts) -> tuple[Indices, Mask] | None:
-    """The rows in the order of their links, and which of them ends a chain. None if that order is not certain."""
+    """Order the rows by their links, and mark the last row of each chain. Give None if that order is not certain."""
     n_steps = facts.ds.n_steps
     sources = np.flatnonzero(_end_codes(facts) == End.OPEN.code)
     # Where an observation recurs, its nth arrival belongs to its nth departure, as long as time runs forward.
-    wanted, held = _numbered(facts.next_states[sources]), _numbered(facts.states)
+    wanted, held = _numbered(facts.next_hashes[sources]), _numbered(facts.obs_hashes)
     _, found, targets = np.intersect1d(wanted, held, assume_unique=True, return_indices=True)
     shuffled = bool((targets <= sources[found]).any())
     if len(found) < (RESTORED_SHUFFLE if shuffled else RESTORED) * len(sources):
         return None
-    if shuffled and (facts.occurrences(facts.states[targets]) > 1).any():
+    if shuffled and (facts.occurrences(facts.obs_hashes[targets]) > 1).any():
         return None
     previous = np.full(n_steps, NONE)
     previous[targets] = sources[found]
@@ -59,7 +59,7 @@ def follow_links(facts: Facts) -> tuple[Indices, Mask] | None:
 
 
 def reorder(facts: Facts, rows: Indices, stops: Mask) -> Dataset:
-    """Episodes end where a row ended one before, and are open where their stream just stops."""
+    """Put the rows in this order. Episodes end where a row ended one before, and are open where their stream stops."""
     codes = _end_codes(facts)[rows]
     lasts = np.flatnonzero(stops | (codes != End.OPEN.code))
     offsets = np.append(0, lasts + 1)
@@ -69,7 +69,7 @@ def reorder(facts: Facts, rows: Indices, stops: Mask) -> Dataset:
 
 
 def _end_codes(facts: Facts) -> Array:
-    """For each row the end that it states, or open. The last row of a source without flags states none."""
+    """Give each row the end that it states, or open. The last row of a source without flags states none."""
     ds = facts.ds
     codes = np.full(ds.n_steps, End.OPEN.code, np.uint8)
     codes[facts.lasts] = ds.end_codes
@@ -79,7 +79,7 @@ def _end_codes(facts: Facts) -> Array:
 
 
 def _numbered(hashes: Hashes) -> Hashes:
-    """Each hash combined with the number of equal ones before it, which makes all distinct."""
+    """Combine each hash with the number of equal hashes before it, which makes all distinct."""
     order = np.argsort(hashes, kind="stable")
     ranks = np.empty(len(hashes), np.uint64)
     ranks[order] = np.arange(len(hashes)) - np.searchsorted(hashes[order], hashes[order])
@@ -87,7 +87,7 @@ def _numbered(hashes: Hashes) -> Hashes:
 
 
 def _chains(previous: Indices) -> tuple[Indices, Indices]:
-    """Each row's first ancestor and its distance from there, by doubling the stride of every pointer."""
+    """Find each row's first ancestor and its distance from there, by doubling the stride of every pointer."""
     heads = np.where(previous == NONE, np.arange(len(previous)), previous)
     depths = (previous != NONE).astype(np.int64)
     for _ in range(len(previous).bit_length()):

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 
 from inspector.checks import edits
-from inspector.checks.facts import Facts, require, spread_sample
+from inspector.checks.facts import Facts, require, stratified_sample
+from inspector.checks.features import SAMPLE_ROWS, feature_sample, features, require_continuous
 from inspector.checks.findings import Severity
 from inspector.checks.links import breaks, gaps, judged, proven_repeats
+from inspector.checks.named_columns import find
 from inspector.checks.resets import inferred_resets
 from inspector.checks.rule import Evidence, rule
-from inspector.checks.sketch import SAMPLE_ROWS, continuous, sample, sketch
 from inspector.core.display import count
 from inspector.core.indices import Indices
 
@@ -23,6 +24,8 @@ BRISK_SHARE = 0.2  # of the median change; images that never change less do not 
 def repeated_step(facts: Facts) -> Evidence | None:
     """A step is stored twice in a row.
 
+    Passed: no step is stored twice in a row.
+
     Why it matters: its reward counts twice, and sequence models see a pause that never happened.
 
     How it is found: two neighbouring rows are equal, and their next observation or step counter shows that no step
@@ -31,7 +34,7 @@ def repeated_step(facts: Facts) -> Evidence | None:
 
     What to do: look for a write that was retried, or chunks that overlap.
 
-    Repair: drops the second row.
+    Repair: drops the second row, so that its reward counts once.
     """
     proven = facts.has_next or facts.ds.stored.step is not None
     rows = proven_repeats(facts) if proven else _lone_repeats(facts)
@@ -50,22 +53,30 @@ def repeated_step(facts: Facts) -> Evidence | None:
 def missing_step(facts: Facts) -> Evidence | None:
     """Steps are missing inside an episode.
 
+    Passed: no steps are missing inside episodes.
+
     Why it matters: dynamics are learnt across the gap, and the lost rewards are missing from the return.
 
-    How it is found: the step counter rises by more than its usual stride. A constant frame skip is no gap.
+    How it is found: the step counter rises by more than its usual stride. A constant frame skip is no gap. It is a
+    warning if only a steady clock shows it, by an interval of about twice the usual or more, or by running back.
 
     What to do: look for a filter, a sampler or lost messages between the environment and the file.
 
     Repair: splits the episode at each gap. The first part ends for an unknown reason, and the second lacks its start.
     """
-    rows, n_missing = gaps(facts)
+    rows, n_missing, by_clock = gaps(facts)
     if not len(rows):
         return None
+    proven = facts.has_next or not by_clock
+    sign = f"skips {'about ' * by_clock}{count(n_missing, 'step')}" if n_missing else "runs back"
     return Evidence(
-        f"The step counter skips {count(n_missing, 'step')}, at {count(len(rows), 'place')} in "
+        f"The {'clock' if by_clock else 'step counter'} {sign}, at {count(len(rows), 'place')} in "
         f"{count(facts.episodes_with(rows).sum(), 'episode')}.",
         rows,
         partial(edits.split_after, facts.ds, rows, restarts=False),
+        None if proven else Severity.WARNING,
+        proven,
+        focus=(clock[0], 0) if by_clock and (clock := find(facts.ds, "timestamps")) else None,
     )
 
 
@@ -73,10 +84,13 @@ def missing_step(facts: Facts) -> Evidence | None:
 def unmarked_reset(facts: Facts) -> Evidence | None:
     """The environment was reset, but no episode ends there.
 
+    Passed: no sign of a reset inside an episode.
+
     Why it matters: returns add up across episodes, and values bootstrap through the reset.
 
     How it is found: a stored next observation is not the following row's observation, or the step counter falls.
-    With neither it is a warning, for a step that jumps as the marked resets do and lands where episodes start. A jump
+    With neither it is a warning, for a step that jumps as the marked resets do and lands where episodes start, or for
+    jumps of many times the usual step that take most dimensions back to one place, or recur at a fixed period. A jump
     alone proves nothing, since walls, wrapped angles and new goals jump too.
 
     What to do: time-outs are the usual cause. Store the truncation flag, or set `max_episode_steps`.
@@ -92,6 +106,7 @@ def unmarked_reset(facts: Facts) -> Evidence | None:
         return None
     episodes = count(facts.episodes_with(rows).sum(), "episode")
     other = " Rows that were lost would look the same." if proven and not counter else ""
+    other += "" if proven else " Resets that jump less would not show."
     return Evidence(
         f"At {count(len(rows), 'place')} inside {episodes}, {sign}.{other}",
         rows,
@@ -102,24 +117,24 @@ def unmarked_reset(facts: Facts) -> Evidence | None:
 
 
 def _lone_repeats(facts: Facts) -> Indices:
-    require(continuous(facts), "Needs stored next observations, a step counter, or continuous observations.")
+    require_continuous(facts, "No next observations or step counter are stored")
     still = facts.still & judged(facts)
     if not still.any():
         return np.zeros(0, np.int64)
     require(
         still.sum() < STILL_SHARE * facts.inner.sum() and _never_pauses(facts),
-        "Needs stored next observations or a step counter, because these observations can stand still.",
+        "No next observations or step counter are stored, and these observations can stand still.",
     )
     # A delayed sensor shows the first observation twice.
     rows = np.flatnonzero(still & ~np.roll(still, 1) & ~np.roll(still, -1) & ~facts.mask(facts.firsts))
-    return rows[facts.steps[rows] == facts.steps[rows + 1]] + 1
+    return rows[facts.step_hashes[rows] == facts.step_hashes[rows + 1]] + 1
 
 
 def _never_pauses(facts: Facts) -> bool:
-    """Whether equal neighbours cannot be a slow moment that rounding hid."""
-    values, n_dimensions = sketch(facts), len(sketch(facts).dimensions)
-    if any(len(np.unique(column)) >= FINE_SHARE * len(column) for column in sample(facts).T[:n_dimensions]):
+    """Test whether equal neighbouring rows cannot be a slow moment that rounding hid."""
+    values, n_dimensions = features(facts), len(features(facts).dimensions)
+    if any(len(np.unique(column)) >= FINE_SHARE * len(column) for column in feature_sample(facts).T[:n_dimensions]):
         return True
-    rows = spread_sample(np.flatnonzero(judged(facts) & ~facts.still), SAMPLE_ROWS)
+    rows = stratified_sample(np.flatnonzero(judged(facts) & ~facts.still), SAMPLE_ROWS)
     moves = values.sizes(values[rows + 1] - values[rows])[:, n_dimensions:]
     return bool((moves.min(axis=0) > BRISK_SHARE * np.median(moves, axis=0)).any())
