@@ -14,6 +14,7 @@ _HOMES = {
     "Episode": "core.episode",
     "InspectorError": "core.errors",
     "check": "checks.run",
+    "check_batch": "batches.audit.check",
     "compare": "analysis.comparison",
     "export": "exports.exporting",
     "filter_episodes": "analysis.selection",
@@ -37,6 +38,7 @@ __all__ = [
     "Episode",
     "InspectorError",
     "check",
+    "check_batch",
     "compare",
     "export",
     "filter_episodes",
@@ -57,6 +59,7 @@ if TYPE_CHECKING:
     from inspector.analysis.returns import returns
     from inspector.analysis.selection import filter_episodes
     from inspector.analysis.summary import summarize
+    from inspector.batches.audit.check import check_batch
     from inspector.batches.history import transformer_input
     from inspector.batches.padding import pad
     from inspector.batches.transitions import transitions

@@ -1,9 +1,11 @@
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
 
-from inspector import Dataset
+from inspector import Dataset, load
 from inspector.core.column import ArrayColumn
 
 ENDS = ("terminated", "truncated", "open", "unknown")
@@ -76,3 +78,12 @@ class Watched(ArrayColumn):
     def take(self, rows):
         self.seen.update(rows.tolist())
         return super().take(rows)
+
+
+@cache
+def rollout(name):
+    return load(Path(__file__).parents[1] / "data" / "rollouts" / f"{name}.npz")
+
+
+def alarms(report):
+    return {finding.id for finding in report.findings if finding.severity != "info"}

@@ -1,0 +1,182 @@
+"""What `check_batch` returns. It is plain data, so it can be cached, pickled and written as JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inspector.checks.findings import Severity
+from inspector.core.display import count
+from inspector.core.indices import Array, Indices, Mask
+
+_JSON_PLACES = 1000
+# Each id's title, and why it is not checked if nothing else is known.
+CHECKS = {
+    "not-in-dataset": ("Cells are not in this dataset", "no key could be located"),
+    "crosses-episodes": ("A row runs into another episode", "the batch has no time axis"),
+    "steps-out-of-order": ("Steps are out of order", "the batch has no time axis"),
+    "misaligned-field": ("A field holds other steps", "no second field would show a shift"),
+    "wrong-returns-to-go": ("The returns-to-go are wrong", "no returns-to-go were traced"),
+    "wrong-timesteps": ("The timesteps are wrong", "no timesteps were traced"),
+    "wrong-done-flag": ("A done flag is wrong", "no done flag was traced"),
+    "wrong-next-observation": ("A next observation is wrong", "no next observation was traced"),
+    "wrong-n-step-reward": ("A reward sum is wrong", "no reward is a sum over several steps"),
+    "inverted-mask": ("A mask is inverted", "no mask has a name that says its polarity"),
+    "padding-not-masked": ("Padding counts as real", "no padding was seen"),
+    "steps-masked": ("A mask hides real steps", "no mask was traced"),
+    "not-causal": ("Attention sees the future", "there is no mask of shape [B, T, T]"),
+    "shape-mismatch": ("The axes do not fit", "no two keys could be compared"),
+    "non-finite": ("A real cell is NaN or infinite", "no key could be read"),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding:
+    id: str
+    severity: Severity
+    key: str
+    message: str  # what is wrong and what to do, with the first place
+    places: Indices  # (N, 2) of (row, position) in that key
+
+    @property
+    def title(self) -> str:
+        return CHECKS[self.id][0]
+
+    def to_dict(self) -> dict[str, Any]:
+        words = {"id": self.id, "severity": str(self.severity), "title": self.title, "key": self.key}
+        places = {"n_places": len(self.places), "places": self.places[:_JSON_PLACES].tolist()}
+        return {**words, "message": self.message, **places}
+
+    def __repr__(self) -> str:
+        return f"{self.severity} {self.id}: {self.message}"
+
+
+class Trace(NamedTuple):
+    """One key beside the dataset. An image is given by the means of its channels, and then other projections."""
+
+    role: str
+    values: Array  # (B, T, F)
+    expected: Array  # (B, T, F): the dataset's values on the key's scale, and NaN where it has none
+    differs: Mask  # (B, T)
+    steps: Indices  # (B, T, 2)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BatchReport:
+    findings: tuple[Finding, ...]  # errors first, then warnings, then info
+    checked: tuple[str, ...]  # the ids that were tested, with or without a finding
+    skipped: Mapping[str, str]  # each other id, and each key that was not traced -> why
+    description: str  # the pipeline in words
+    found: bool | None  # whether the batch was found in the dataset; None without one
+    shapes: Mapping[str, tuple[int, ...]]  # of every key
+    traces: Mapping[str, Trace]
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error, and the batch was found in the dataset if one was given."""
+        return self.found is not False and not self.count(Severity.ERROR)
+
+    @property
+    def steps(self) -> dict[str, Indices]:
+        """For each traced key, the (episode, step) behind each cell, and -1 on padding. Shape (B, T, 2)."""
+        return {key: trace.steps for key, trace in self.traces.items() if self.found}
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.checked if name not in {finding.id for finding in self.findings})
+
+    @property
+    def verdict(self) -> str:
+        """One line, such as "1 error. 8 checks passed, 5 not checked, 1 key not traced."."""
+        if self.found is False:
+            return "The batch was not found in this dataset, so nothing about its steps is verified."
+        counts = {kind: self.count(kind) for kind in (Severity.ERROR, Severity.WARNING)}
+        alarms = " and ".join(count(n, kind) for kind, n in counts.items() if n) or "No errors or warnings"
+        n_keys = len(self.skipped.keys() & self.shapes.keys())
+        parts = [f"{count(len(self.passed), 'check')} passed", f"{len(CHECKS) - len(self.checked)} not checked"]
+        parts += [f"{count(n_keys, 'key')} not verified"] * bool(n_keys)
+        return f"{alarms}{' without a dataset' * (self.found is None)}. {', '.join(parts)}."
+
+    def count(self, severity: str) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    def reasons(self) -> dict[str, list[str]]:
+        """Group what was skipped by its reason."""
+        return {why: [name for name in self.skipped if self.skipped[name] == why] for why in self.skipped.values()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give everything but the arrays, for JSON."""
+        summary = {"ok": self.ok, "found": self.found, "verdict": self.verdict, "description": self.description}
+        findings = [finding.to_dict() for finding in self.findings]
+        return {**summary, "findings": findings, "checked": list(self.checked), "skipped": dict(self.skipped)}
+
+    def __repr__(self) -> str:
+        lines = [self.verdict, *map(repr, self.findings), self.description, f"Passed: {', '.join(self.passed) or 'none'}."]
+        return "\n".join([*lines, *(f"Not checked: {', '.join(names)} ({why})." for why, names in self.reasons().items())])
+
+
+@dataclass
+class Notes:
+    """What the checks of one batch have established so far."""
+
+    findings: list[Finding] = field(default_factory=list)
+    checked: set[str] = field(default_factory=set)
+    skipped: dict[str, str] = field(default_factory=dict)
+    sentences: list[str] = field(default_factory=list)
+    traces: dict[str, Trace] = field(default_factory=dict)
+
+    def add(self, name: str, key: str, message: str, cells: Mask | None = None, severity: Any = Severity.ERROR) -> None:
+        self.checked.add(name)
+        places = np.zeros((0, 2), np.int64) if cells is None else np.argwhere(cells)
+        self.findings.append(Finding(name, Severity(severity), key, message, places))
+
+
+def report_of(parts: Sequence[tuple[Notes, int]], found: bool | None, shapes: Mapping[str, tuple[int, ...]]) -> BatchReport:
+    """Put together the notes of one or more batches, each with its number of rows. Rows count on across batches."""
+    firsts = np.cumsum([0, *(n_rows for _, n_rows in parts)])
+    traces = {key: _joined([notes.traces.get(key) for notes, _ in parts], np.diff(firsts)) for notes, _ in parts for key in notes.traces}
+    alike: dict[tuple[str, str, Severity], list[Finding]] = {}
+    for (notes, _), first in zip(parts, firsts, strict=False):
+        for one in notes.findings:
+            alike.setdefault((one.id, one.key, one.severity), []).append(replace(one, places=one.places + np.array([first, 0])))
+    findings = [_located(group[0], np.concatenate([one.places for one in group]), traces, firsts[-1]) for group in alike.values()]
+    checked = [name for name in CHECKS if any(name in notes.checked for notes, _ in parts)]
+    usual = {None: "there is no dataset to compare with", False: "the batch was not found"}.get(found)
+    by_dataset = list(CHECKS)[: list(CHECKS).index("inverted-mask")] if found is None else CHECKS
+    skipped = {name: usual if usual and name in by_dataset else why for name, (_, why) in CHECKS.items()}
+    skipped |= {name: why for notes, _ in parts for name, why in notes.skipped.items()}
+    return BatchReport(
+        tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity))),
+        tuple(checked),
+        {name: why for name, why in skipped.items() if name not in checked},
+        " ".join(parts[0][0].sentences),
+        found,
+        shapes,
+        traces,
+    )
+
+
+def _located(finding: Finding, places: Indices, traces: Mapping[str, Trace], n_rows: int) -> Finding:
+    if not len(places):
+        return finding
+    row, position = places[0]
+    episode, step = traces[finding.key].steps[row, position] if finding.key in traces else (-1, -1)
+    where = f"row {row:,}, position {position:,}" + (f" (episode {episode:,}, step {step:,})" if episode >= 0 else "")
+    message = f"{finding.message} In {len(np.unique(places[:, 0])):,} of {count(int(n_rows), 'row')}, first at {where}."
+    return replace(finding, message=message, places=places)
+
+
+def _joined(traces: Sequence[Trace | None], sizes: Indices) -> Trace:
+    present = [trace for trace in traces if trace is not None]
+    if len(traces) == 1:
+        return present[0]
+    shape, parts = np.max([trace.values.shape for trace in present], axis=0), []
+    for i, (fill, tail) in enumerate([(np.nan, shape[2:]), (np.nan, shape[2:]), (False, ()), (-1, (2,))], 1):
+        whole = np.full((sizes.sum(), shape[1], *tail), fill)
+        for trace, part in zip(traces, np.split(whole, sizes.cumsum()[:-1]), strict=True):
+            if trace is not None:
+                array: Any = trace[i]
+                part[tuple(map(slice, array.shape))] = array
+        parts.append(whole)
+    return Trace(present[0].role, *parts)
