@@ -31,13 +31,24 @@ class Flat:
 
     def __init__(self, ds, seed=0):
         self.ds, self.rng, self.n = ds, np.random.default_rng(seed), ds.n_steps
-        self.obs, self.act, self.rew, self.next = ds.observations[:], ds.actions[:], ds.rewards[:], next_observations(ds)[:]
+        self.obs, self.act, self.rew, self.next = (
+            ds.observations[:],
+            ds.actions[:],
+            ds.rewards[:],
+            next_observations(ds)[:],
+        )
         self.start, self.stop = (ends.repeat(ds.lengths) for ends in (ds.offsets[:-1], ds.offsets[1:]))
         self.ends = np.arange(self.n) == self.stop - 1
         self.terminal, self.t = self.ends & (ds.ends == "terminated").repeat(ds.lengths), np.arange(self.n) - self.start
         rows = self.rng.integers(self.n, size=(3, 20))
         near = np.arange(20) % 5
-        self.at = self.rng.permutation(np.r_[rows[0], np.minimum(self.start[rows[1]] + near, self.stop[rows[1]] - 1), np.maximum(self.stop[rows[2]] - 1 - near, self.start[rows[2]])])
+        self.at = self.rng.permutation(
+            np.r_[
+                rows[0],
+                np.minimum(self.start[rows[1]] + near, self.stop[rows[1]] - 1),
+                np.maximum(self.stop[rows[2]] - 1 - near, self.start[rows[2]]),
+            ]
+        )
         self.rows = self.at[:, None] + np.arange(K)
         self.real = self.rows < self.stop[self.at, None]
         self.stream = self.rows - np.maximum(self.rows[:, -1:] - self.n + 1, 0)
@@ -51,11 +62,22 @@ class Flat:
         return column[(self.at[:, None] + offsets).clip(self.start[self.at, None], self.stop[self.at, None] - 1)]
 
     def window(self, **changes):
-        batch = {"obs": self.pad(self.obs), "actions": self.pad(self.act), "rewards": self.pad(self.rew), "attention_mask": self.real}
+        batch = {
+            "obs": self.pad(self.obs),
+            "actions": self.pad(self.act),
+            "rewards": self.pad(self.rew),
+            "attention_mask": self.real,
+        }
         return {key: value for key, value in (batch | changes).items() if value is not None}
 
     def transition(self, **changes):
-        columns = {"obs": self.obs, "action": self.act, "reward": self.rew, "next_obs": self.next, "done": self.terminal}
+        columns = {
+            "obs": self.obs,
+            "action": self.act,
+            "reward": self.rew,
+            "next_obs": self.next,
+            "done": self.terminal,
+        }
         return {key: column[self.at] for key, column in (columns | changes).items() if column is not None}
 
     def n_step(self, n=3, gamma=0.97, rewards=None, stop=None):
@@ -77,35 +99,58 @@ class Flat:
 
 RIGHT = {
     "a tuple": lambda d: tuple(d.transition().values()),
-    "a named tuple of tensors": lambda d: namedtuple("Batch", "s a r s2 d")(*map(torch.tensor, d.transition().values())),
+    "a named tuple of tensors": lambda d: namedtuple("Batch", "s a r s2 d")(
+        *map(torch.tensor, d.transition().values())
+    ),
     "a list of windows without names": lambda d: [*d.window(rtg=d.pad(d.to_go()) / 100, t=d.pad(d.t)).values()],
-    "own statistics without a time axis": lambda d: d.transition(obs=d.own_statistics(d.obs), next_obs=d.own_statistics(d.next)),
+    "own statistics without a time axis": lambda d: d.transition(
+        obs=d.own_statistics(d.obs), next_obs=d.own_statistics(d.next)
+    ),
     "own statistics, clipped": lambda d: d.window(obs=d.own_statistics(d.pad(d.obs)).clip(-3, 3)),
     "half precision": lambda d: d.window(obs=d.pad(d.obs).astype(np.float16)),
     "bfloat16": lambda d: d.window(obs=torch.tensor(d.own_statistics(d.pad(d.obs))).bfloat16()),
     "padded with NaN": lambda d: d.window(obs=d.pad(d.obs, np.nan)),
-    "garbage under the mask": lambda d: d.window(obs=np.where(d.real[..., None], d.pad(d.obs), d.rng.normal(size=(60, K, 1)))),
+    "garbage under the mask": lambda d: d.window(
+        obs=np.where(d.real[..., None], d.pad(d.obs), d.rng.normal(size=(60, K, 1)))
+    ),
     "the next episode under the mask": lambda d: d.streamed() | {"valid": d.stream < d.stop[d.stream[:, :1]]},
     "lengths and no mask": lambda d: d.window(attention_mask=None, lengths=d.real.sum(1)),
     "a burn-in": lambda d: d.window(loss_mask=d.real & (np.arange(K) >= 3)),
     "a token mask": lambda d: d.window(attention_mask=d.real.repeat(3, axis=1)),
     "clipped rewards": lambda d: d.window(rewards=d.pad(np.sign(d.rew - 1.1))),
-    "previous actions": lambda d: d.window(prev_action=d.pad(np.where((d.t > 0).reshape(-1, *[1] * (d.act.ndim - 1)), np.roll(d.act, 1, 0), 0))),
+    "previous actions": lambda d: d.window(
+        prev_action=d.pad(np.where((d.t > 0).reshape(-1, *[1] * (d.act.ndim - 1)), np.roll(d.act, 1, 0), 0))
+    ),
     "a rare discount": lambda d: d.window(rtg=d.pad(d.to_go(0.925))),
     "standardised returns": lambda d: d.window(returns_to_go=d.pad((d.to_go() - d.to_go().mean()) / d.to_go().std())),
-    "estimated returns": lambda d: d.window(returns=d.pad(d.to_go(0.9) + d.rng.normal(size=d.n)), values=d.rng.normal(size=(60, K))),
+    "estimated returns": lambda d: d.window(
+        returns=d.pad(d.to_go(0.9) + d.rng.normal(size=d.n)), values=d.rng.normal(size=(60, K))
+    ),
     "capped timesteps": lambda d: d.window(timesteps=d.pad(np.minimum(d.t, 12))),
-    "every second step": lambda d: {"obs": d.repeat(d.obs, np.arange(0, 8, 2)), "actions": d.repeat(d.act, np.arange(0, 8, 2))},
+    "every second step": lambda d: {
+        "obs": d.repeat(d.obs, np.arange(0, 8, 2)),
+        "actions": d.repeat(d.act, np.arange(0, 8, 2)),
+    },
     "uneven history": lambda d: {"obs": d.repeat(d.obs, [-6, -2, -1, 0]), "action": d.repeat(d.act, np.arange(K))},
-    "one more observation": lambda d: d.window(obs=np.concatenate([d.pad(d.obs)[:, :1], d.pad(d.next)], axis=1), dones=d.pad(d.terminal)),
+    "one more observation": lambda d: d.window(
+        obs=np.concatenate([d.pad(d.obs)[:, :1], d.pad(d.next)], axis=1), dones=d.pad(d.terminal)
+    ),
     "flat rows": lambda d: {key: value.reshape(-1, *value.shape[2:]) for key, value in d.window().items()},
     "marked streams": lambda d: d.streamed(episode_ids=d.start),
     "n-step with shifted rewards": lambda d: d.n_step(rewards=d.rew - 2),
-    "n-step without a next observation": lambda d: {key: value for key, value in d.n_step(gamma=0.99).items() if key != "next_obs"},
+    "n-step without a next observation": lambda d: {
+        key: value for key, value in d.n_step(gamma=0.99).items() if key != "next_obs"
+    },
     "masks beside dones": lambda d: d.transition(done=d.ends, masks=1.0 - d.terminal),
     "dones beside timeouts": lambda d: d.transition(done=d.ends, timeouts=d.ends & ~d.terminal),
     "a discount": lambda d: d.transition(done=None, discount=0.99 * ~d.terminal),
-    "stacked transitions": lambda d: d.transition() | {"obs": d.repeat(d.obs, [-2, -1, 0]).reshape(60, -1), "next_obs": np.hstack([d.repeat(d.obs, [-1, 0]).reshape(60, -1), d.next[d.at]])},
+    "stacked transitions": lambda d: (
+        d.transition()
+        | {
+            "obs": d.repeat(d.obs, [-2, -1, 0]).reshape(60, -1),
+            "next_obs": np.hstack([d.repeat(d.obs, [-1, 0]).reshape(60, -1), d.next[d.at]]),
+        }
+    ),
     "part of the observation": lambda d: d.window(obs=d.pad(d.obs)[..., :2]),
 }
 BUGS = {
@@ -120,26 +165,53 @@ BUGS = {
     "the sum runs past the end": (lambda d: d.n_step(stop=d.n), "wrong-n-step-reward"),
     "one reward for n steps": (lambda d: d.n_step() | {"reward": d.rew[d.at]}, "wrong-n-step-reward"),
     "actions of other rows": (lambda d: d.transition(action=d.rng.permutation(d.act)), "misaligned-field"),
-    "actions late, in a tuple": (lambda d: tuple(d.window(actions=d.pad(np.roll(d.act, 1, 0))).values()), "misaligned-field"),
+    "actions late, in a tuple": (
+        lambda d: tuple(d.window(actions=d.pad(np.roll(d.act, 1, 0))).values()),
+        "misaligned-field",
+    ),
     "previous actions are not shifted": (lambda d: d.window(prev_actions=d.pad(d.act)), "misaligned-field"),
     "previous actions leak": (lambda d: d.window(prev_actions=d.pad(np.roll(d.act, 1, 0))), "crosses-episodes"),
-    "a chunk starts late": (lambda d: {"state": d.obs[d.at], "action": d.repeat(d.act, np.arange(1, K))}, "misaligned-field"),
+    "a chunk starts late": (
+        lambda d: {"state": d.obs[d.at], "action": d.repeat(d.act, np.arange(1, K))},
+        "misaligned-field",
+    ),
     "a chunk crosses": (lambda d: {"state": d.obs[d.stream[:, 0]], "action": d.act[d.stream]}, "crosses-episodes"),
-    "a stack crosses": (lambda d: {"obs": d.obs[d.stream].reshape(60, -1), "action": d.act[d.stream[:, -1]]}, "crosses-episodes"),
+    "a stack crosses": (
+        lambda d: {"obs": d.obs[d.stream].reshape(60, -1), "action": d.act[d.stream[:, -1]]},
+        "crosses-episodes",
+    ),
     "only dones mark a crossing": (lambda d: d.streamed(dones=d.ends), "crosses-episodes"),
     "positions run on": (lambda d: d.streamed() | {"position_ids": np.tile(np.arange(K), (60, 1))}, "crosses-episodes"),
-    "a reshape for a transpose": (lambda d: {key: value.swapaxes(0, 1).reshape(value.shape) for key, value in d.streamed(first=d.t == 0).items()}, "steps-out-of-order"),
+    "a reshape for a transpose": (
+        lambda d: {key: value.swapaxes(0, 1).reshape(value.shape) for key, value in d.streamed(first=d.t == 0).items()},
+        "steps-out-of-order",
+    ),
     "shuffled time": (lambda d: {"obs": d.obs[d.rng.permuted(d.stream, axis=1)]}, "steps-out-of-order"),
     "returns omit the reward": (lambda d: d.window(rtg=d.pad(d.to_go() - d.rew)), "wrong-returns-to-go"),
-    "returns are summed forwards": (lambda d: d.window(rtg=d.pad(d.to_go()[d.start] - d.to_go() + d.rew)), "wrong-returns-to-go"),
+    "returns are summed forwards": (
+        lambda d: d.window(rtg=d.pad(d.to_go()[d.start] - d.to_go() + d.rew)),
+        "wrong-returns-to-go",
+    ),
     "the whole return at each step": (lambda d: d.window(rtg=d.pad(d.to_go()[d.start])), "wrong-returns-to-go"),
     "timesteps are positions": (lambda d: d.window(timesteps=np.tile(np.arange(K), (60, 1))), "wrong-timesteps"),
     "lengths are padded ones": (lambda d: d.window(attention_mask=None, lengths=np.full(60, K)), "padding-not-masked"),
-    "a repeated step counts": (lambda d: {"obs": d.repeat(d.obs, np.arange(K)), "mask": np.ones((60, K))}, "padding-not-masked"),
-    "a wrong mask in a tuple": (lambda d: tuple(d.window(attention_mask=np.pad(d.real, ((0, 0), (0, 1)))[:, 1:]).values()), "steps-masked"),
-    "a dimension is NaN": (lambda d: d.window(obs=d.pad(d.obs) + np.r_[np.nan, np.zeros(d.obs.shape[1] - 1)]), "non-finite"),
+    "a repeated step counts": (
+        lambda d: {"obs": d.repeat(d.obs, np.arange(K)), "mask": np.ones((60, K))},
+        "padding-not-masked",
+    ),
+    "a wrong mask in a tuple": (
+        lambda d: tuple(d.window(attention_mask=np.pad(d.real, ((0, 0), (0, 1)))[:, 1:]).values()),
+        "steps-masked",
+    ),
+    "a dimension is NaN": (
+        lambda d: d.window(obs=d.pad(d.obs) + np.r_[np.nan, np.zeros(d.obs.shape[1] - 1)]),
+        "non-finite",
+    ),
     "rewards have time first": (lambda d: d.window(rewards=d.pad(d.rew).T), "shape-mismatch"),
-    "some rows are foreign": (lambda d: d.window(obs=d.pad(d.obs) * (1 + 0.1 * (np.arange(60) < 9))[:, None, None]), "not-in-dataset"),
+    "some rows are foreign": (
+        lambda d: d.window(obs=d.pad(d.obs) * (1 + 0.1 * (np.arange(60) < 9))[:, None, None]),
+        "not-in-dataset",
+    ),
 }
 
 
@@ -166,9 +238,17 @@ def test_a_failed_assertion_is_enough_to_find_the_bug():
     row, position = finding.places[0]
     episode, step = report.steps["obs"][row, position]
     assert not report.ok and data.ds.offsets[episode] + step == data.rows[row, position]
-    for words in ("1 error", "`actions` is 1 step late", f"row {row}, position {position}", "Windows of 8", "Not checked: wrong-returns-to-go"):
+    for words in (
+        "1 error",
+        "`actions` is 1 step late",
+        f"row {row}, position {position}",
+        "Windows of 8",
+        "Not checked: wrong-returns-to-go",
+    ):
         assert words in str(report)
-    assert json.loads(json.dumps(pickle.loads(pickle.dumps(report)).to_dict()))["findings"][0]["id"] == "misaligned-field"
+    assert (
+        json.loads(json.dumps(pickle.loads(pickle.dumps(report)).to_dict()))["findings"][0]["id"] == "misaligned-field"
+    )
 
 
 def test_what_a_batch_cannot_show_is_not_called_checked():
@@ -181,18 +261,30 @@ def test_what_a_batch_cannot_show_is_not_called_checked():
 
 @pytest.mark.parametrize("other", ["cartpole", "frozenlake", "hopper"])
 def test_a_batch_of_another_dataset_is_never_ok(other):
-    for batch in (Flat(rollout("hopper").select(slice(60))).window(), Flat(rollout("cartpole").select(slice(30))).transition()):
+    for batch in (
+        Flat(rollout("hopper").select(slice(60))).window(),
+        Flat(rollout("cartpole").select(slice(30))).transition(),
+    ):
         report = check_batch(batch, rollout(other).select(slice(60, None)))
         assert not report.ok and alarms(report) == {"not-in-dataset"}, report
 
 
 def test_augmented_images_are_located_by_their_actions():
     rng = np.random.default_rng(0)
-    ds = Dataset.from_arrays(observations=rng.integers(0, 255, (400, 16, 16, 3), np.uint8), actions=rng.normal(size=(400, 2)), rewards=rng.normal(size=400), terminated=np.arange(400) % 40 == 39)
+    ds = Dataset.from_arrays(
+        observations=rng.integers(0, 255, (400, 16, 16, 3), np.uint8),
+        actions=rng.normal(size=(400, 2)),
+        rewards=rng.normal(size=400),
+        terminated=np.arange(400) % 40 == 39,
+    )
     data = Flat(ds)
     batch = data.window(obs=np.roll(data.pad(data.obs), 2, axis=2) / 255)
     report = check_batch(batch, ds)
-    assert report.ok and "augmented" in report.skipped["obs"] and (report.steps["actions"][..., 1] == data.pad(data.t, -1)).all()
+    assert (
+        report.ok
+        and "augmented" in report.skipped["obs"]
+        and (report.steps["actions"][..., 1] == data.pad(data.t, -1)).all()
+    )
     assert alarms(check_batch(batch | {"rewards": data.pad(np.roll(data.rew, 1))}, ds)) == {"misaligned-field"}
 
 
@@ -204,10 +296,14 @@ def test_images_may_be_normalised_per_channel_and_have_channels_first():
 
 
 def test_the_leaves_of_a_dict_are_checked_apart_or_joined():
-    ds = varied(lambda rng, n: {"arm": vectors(rng, n), "goal": vectors(rng, 1).repeat(n, 0), "grip": rng.random((n, 2))})
+    ds = varied(
+        lambda rng, n: {"arm": vectors(rng, n), "goal": vectors(rng, 1).repeat(n, 0), "grip": rng.random((n, 2))}
+    )
     batch = inspector.windows(ds, 6).sample(32, seed=0)
     arm, goal, grip = batch["observations"].values()
-    assert not check_batch({"obs": np.concatenate([grip, arm, goal], axis=-1), "actions": batch["actions"]}, ds).skipped.get("obs")
+    assert not check_batch(
+        {"obs": np.concatenate([grip, arm, goal], axis=-1), "actions": batch["actions"]}, ds
+    ).skipped.get("obs")
     earlier = inspector.windows(ds, 7).sample(32, seed=0)["observations"]["grip"][:, :-1]
     report = check_batch({"arm": arm[:, -1], "grip": earlier[:, -1]}, ds)
     assert alarms(report) == {"misaligned-field"}

@@ -48,7 +48,9 @@ def test_a_mask_of_all_ones_on_frozen_lake(with_dataset):
     batch = padded("frozenlake")
     assert not found(batch, with_dataset, "frozenlake")
     report = check_batch(batch | {"mask": np.ones_like(batch["mask"])}, rollout("frozenlake") if with_dataset else None)
-    assert [(one.id, one.severity) for one in report.findings] == [("padding-not-masked", "error" if with_dataset else "warning")]
+    assert [(one.id, one.severity) for one in report.findings] == [
+        ("padding-not-masked", "error" if with_dataset else "warning")
+    ]
 
 
 @WITH_AND_WITHOUT
@@ -96,11 +98,17 @@ def test_labels_lie_inside_the_attention_mask():
 
 
 @pytest.mark.parametrize("name", ["hopper", "cartpole", "frozenlake"])
-@pytest.mark.parametrize("preset", ["lerobot-diffusion", "robomimic", "sb3-recurrent", "decision-transformer", "act", "rllib", "trax"])
+@pytest.mark.parametrize(
+    "preset", ["lerobot-diffusion", "robomimic", "sb3-recurrent", "decision-transformer", "act", "rllib", "trax"]
+)
 def test_right_batches_of_libraries_are_silent(preset, name):
     ds = rollout(name)
     is_padded = preset in ("sb3-recurrent", "trax")
-    batch = inspector.pad(ds.select(slice(9)), preset=preset) if is_padded else inspector.windows(ds, preset=preset).sample(64, seed=0)
+    batch = (
+        inspector.pad(ds.select(slice(9)), preset=preset)
+        if is_padded
+        else inspector.windows(ds, preset=preset).sample(64, seed=0)
+    )
     report = check_batch(batch)
     assert not alarms(report) and "steps-masked" in report.checked, report
 

@@ -38,14 +38,18 @@ def test_windows(preset, kind):
 @pytest.mark.parametrize("kind", DATA)
 @pytest.mark.parametrize(("preset", "options"), [*((name, {}) for name in PAD_PRESETS), ("packed", {"length": 64})])
 def test_padded_and_packed_rows(preset, options, kind):
-    assert_silent_and_named(inspector.pad(DATA[kind]().select([0, 2, 3, 4, 5]), preset=preset, **options), DATA[kind](), preset)
+    assert_silent_and_named(
+        inspector.pad(DATA[kind]().select([0, 2, 3, 4, 5]), preset=preset, **options), DATA[kind](), preset
+    )
 
 
 @pytest.mark.parametrize("kind", DATA)
 @pytest.mark.parametrize("preset", TRANSITION_PRESETS)
 @pytest.mark.parametrize("n_steps", [1, 3])
 def test_transitions(preset, kind, n_steps):
-    assert_silent_and_named(inspector.transitions(DATA[kind](), n_steps, 0.9, preset).sample(128, seed=0), DATA[kind](), preset)
+    assert_silent_and_named(
+        inspector.transitions(DATA[kind](), n_steps, 0.9, preset).sample(128, seed=0), DATA[kind](), preset
+    )
 
 
 def test_a_dataset_without_actions():
@@ -55,8 +59,15 @@ def test_a_dataset_without_actions():
 
 def test_the_description_says_what_the_pipeline_does():
     ds = DATA["continuous actions"]()
-    text = inspector.check_batch(inspector.windows(ds, preset="decision-transformer").sample(32, seed=0).to_torch(), ds).description
-    for words in ("Windows of 20, padded on the left.", "`states` holds the observations, standardised", "return-to-go / 1000", "counts from 0"):
+    text = inspector.check_batch(
+        inspector.windows(ds, preset="decision-transformer").sample(32, seed=0).to_torch(), ds
+    ).description
+    for words in (
+        "Windows of 20, padded on the left.",
+        "`states` holds the observations, standardised",
+        "return-to-go / 1000",
+        "counts from 0",
+    ):
         assert words in text
 
 
@@ -65,11 +76,15 @@ def test_what_the_real_d3rlpy_draws(name):
     d3rlpy = pytest.importorskip("d3rlpy")
     ds = rollout(name)
     episodes = [
-        d3rlpy.dataset.Episode(ep.observations, ep.actions.reshape(len(ep), -1), ep.rewards.astype("f4")[:, None], ep.end == "terminated")
+        d3rlpy.dataset.Episode(
+            ep.observations, ep.actions.reshape(len(ep), -1), ep.rewards.astype("f4")[:, None], ep.end == "terminated"
+        )
         for ep in ds
     ]
     np.random.seed(0)  # noqa: NPY002 - d3rlpy draws from the global generator
     for picker in (d3rlpy.dataset.BasicTransitionPicker(), d3rlpy.dataset.MultiStepTransitionPicker(3, 0.97)):
-        buffer = d3rlpy.dataset.ReplayBuffer(d3rlpy.dataset.InfiniteBuffer(), transition_picker=picker, episodes=episodes)
+        buffer = d3rlpy.dataset.ReplayBuffer(
+            d3rlpy.dataset.InfiniteBuffer(), transition_picker=picker, episodes=episodes
+        )
         assert_silent_and_named(buffer.sample_transition_batch(256), ds, "d3rlpy")
     assert_silent_and_named(buffer.sample_trajectory_batch(64, 20), ds, "d3rlpy")

@@ -6,7 +6,6 @@ from inspector import Dataset, InspectorError
 from inspector.batches.batch import named_arrays
 from tests.batches.helpers import episode
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:The standard `reward_scaler`")
 
 

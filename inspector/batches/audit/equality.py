@@ -28,7 +28,9 @@ def equal_presets(ds: Dataset, arrays: Mapping[str, Array], check: FieldCheck) -
     for kind, tries in {"windows": _windows, "padded": _padded, "transitions": _transitions}.items():
         for name, preset in KINDS[kind].presets.items():
             keys = tuple(key for key in preset.names.values() if key)
-            if check.anchor.name.startswith(keys) and all(key.startswith(keys) or a.ndim < 2 for key, a in arrays.items()):
+            if check.anchor.name.startswith(keys) and all(
+                key.startswith(keys) or a.ndim < 2 for key, a in arrays.items()
+            ):
                 with suppress(InspectorError):  # such as a context that the preset cannot have
                     if _has_every_row(arrays, tries(ds, name, check), len(check.place.hidden)):
                         names.append(f"`{name}`" + _FUNCTIONS.get(kind, "") * (name in ("default", "d3rlpy")))
@@ -37,7 +39,12 @@ def equal_presets(ds: Dataset, arrays: Mapping[str, Array], check: FieldCheck) -
 
 def _windows(ds: Dataset, name: str, check: FieldCheck) -> Tries:
     widths = [one.values.shape[1] for one in check.outcomes.values() if one.role == "action"]
-    context = max([check.place.width, *(widths or [key.array.shape[1] for key in check.keys if key.role == "mask" and key.array.ndim > 1])])
+    context = max(
+        [
+            check.place.width,
+            *(widths or [key.array.shape[1] for key in check.keys if key.role == "mask" and key.array.ndim > 1]),
+        ]
+    )
     if name not in check.catalogue.scalers:
         fitted = window_rows(ds, context, name)
         check.catalogue.scalers[name] = {option: getattr(fitted, option) for option in SCALERS}
@@ -52,7 +59,10 @@ def _windows(ds: Dataset, name: str, check: FieldCheck) -> Tries:
 def _padded(ds: Dataset, name: str, check: FieldCheck) -> Tries:
     preset: Any = KINDS["padded"].presets[name]
     place, width = check.place, check.place.width - preset.final_observation
-    frame = place.frame.only(place.best()[place.frame.alternatives] & (place.wanted[place.frame.cells] | (place.frame.cells % place.width == 0)))
+    frame = place.frame.only(
+        place.best()[place.frame.alternatives]
+        & (place.wanted[place.frame.cells] | (place.frame.cells % place.width == 0))
+    )
     frame = frame.only(np.argsort(frame.cells))
     starts = frame.episodes[check.timeline.steps(frame.slots) == 0]
     choices: list[tuple[Any, dict[str, Any]]] = [(starts, {"length": width})]
@@ -68,7 +78,10 @@ def _padded(ds: Dataset, name: str, check: FieldCheck) -> Tries:
 
 
 def _transitions(ds: Dataset, name: str, check: FieldCheck) -> Tries:
-    n, gammas = check.batch.horizon.n, [one.hypothesis.discount for one in check.outcomes.values() if one.role == "reward"]
+    n, gammas = (
+        check.batch.horizon.n,
+        [one.hypothesis.discount for one in check.outcomes.values() if one.role == "reward"],
+    )
     largest = [float(key.array.max()) for key in check.keys if key.label == "discount"]
     gammas += [round(value ** (1 / span), 6) for value in largest if 0 < value <= 1 for span in {1, n}]
     for gamma in dict.fromkeys([*filter(None, gammas), 0.99]) if check.place.width == 1 else ():
@@ -91,12 +104,20 @@ def _has_every_row(arrays: Mapping[str, Array], tries: Tries, n_rows: int) -> bo
     has_row = np.zeros(n_rows, bool)
     for rows, batch in tries:
         ours = {name: array for name, array in named_arrays(batch) if array.dtype.kind in "biuf" and array.ndim}
-        if any(name not in arrays or arrays[name].shape[1:] != array.shape[1:] for name, array in ours.items()) or any(name not in ours and array.ndim > 1 for name, array in arrays.items()):
+        if any(name not in arrays or arrays[name].shape[1:] != array.shape[1:] for name, array in ours.items()) or any(
+            name not in ours and array.ndim > 1 for name, array in arrays.items()
+        ):
             return False
         if rows is None:
-            has_row |= all(arrays[name].shape == array.shape and _equal(array, arrays[name], False).all() for name, array in ours.items())
+            has_row |= all(
+                arrays[name].shape == array.shape and _equal(array, arrays[name], False).all()
+                for name, array in ours.items()
+            )
         elif all(len(arrays[name]) == n_rows for name in ours):
-            equal = [_equal(array, arrays[name][rows], batch.roles.get(name) == "returns_to_go") for name, array in ours.items()]
+            equal = [
+                _equal(array, arrays[name][rows], batch.roles.get(name) == "returns_to_go")
+                for name, array in ours.items()
+            ]
             has_row[rows[np.all(equal, axis=0)]] = True
         if has_row.all():
             return True

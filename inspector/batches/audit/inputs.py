@@ -17,6 +17,7 @@ from inspector.core.indices import Array
 from inspector.core.inputs import as_array
 
 IGNORE, OTHER = "ignore", "other"  # the roles of a key that the user left out, and of one that holds no data of a step
+FLAGS = ("done", "not_done", "truncated", "last", "first")
 # What `fields` is documented to take. Any other name that suggests a role works too.
 FIELD_NAMES = (
     *("observation", "next_observation", "action", "prev_action", "next_action", "reward", "prev_reward"),
@@ -56,6 +57,9 @@ class Key:
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.label) is not None
 
+    def is_named_after(self, other: "Key") -> bool:
+        return self.label.startswith(other.label.removesuffix("_ids"))
+
     @property
     def is_positional(self) -> bool:
         return self.label.isdigit()
@@ -81,30 +85,34 @@ def label_keys(arrays: Mapping[str, Array], fields: Mapping[str, Any] | None, le
     given = _given_labels(fields, arrays)
     keys = []
     for name, array in arrays.items():
-        label = given.get(name) or _plain(name)
-        is_leaf = name not in given and any(f"_{label}".endswith(f"_{_plain(leaf)}") for leaf in leaves)
+        label = given.get(name) or plain_name(name)
+        is_leaf = name not in given and any(f"_{label}".endswith(f"_{plain_name(leaf)}") for leaf in leaves)
         role = "observation" if is_leaf else _role(label)
-        if role in ("done", "truncated") and f"next_{label}" in map(_plain, arrays):
+        if role in ("done", "truncated") and f"next_{label}" in map(plain_name, arrays):
             role = OTHER  # as in TorchRL, this flag is the previous step's
-        keys.append(Key(name, label, "next_observation" if role == "observation" and _NEXT.search(label) else role, array))
+        keys.append(
+            Key(name, label, "next_observation" if role == "observation" and _NEXT.search(label) else role, array)
+        )
     return keys
 
 
 def _given_labels(fields: Any, names: Collection[str]) -> dict[str, str]:
     if fields is not None and not isinstance(fields, Mapping):
         raise OptionError(f"`fields` must map roles to keys of the batch, as in {{'action': 'u'}}, not {fields!r}.")
-    labels = {}
+    labels: dict[str, str] = {}
     for role, keys in (fields or {}).items():
-        if _role(label := _plain(str(role))) in (None, OTHER):
+        if _role(label := plain_name(str(role))) in (None, OTHER):
             raise OptionError(f"`fields` has no role {role!r}. {did_you_mean(str(role), FIELD_NAMES, 'The roles are')}")
         for key in map(str, keys if isinstance(keys, list | tuple) else [keys]):
             if not (chosen := [name for name in names if f"{name}.".startswith(f"{key}.")]):
-                raise OptionError(f"`fields` names {key!r}, which the batch lacks. {did_you_mean(key, names, 'It has')}")
-            labels |= {name: label + _plain(name[len(key) :]) * (label != IGNORE) for name in chosen}
+                raise OptionError(
+                    f"`fields` names {key!r}, which the batch lacks. {did_you_mean(key, names, 'It has')}"
+                )
+            labels |= {name: label + plain_name(name[len(key) :]) * (label != IGNORE) for name in chosen}
     return labels
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).lower()
 
 
@@ -134,7 +142,9 @@ def _are_batches(items: Sequence[Any]) -> bool:
         return False
     parts = [_parts(item, top=True) for item in items]
     ranks = [{key: getattr(child, "ndim", None) for key, child in (part or {}).items()} for part in parts]
-    return all(parts) and all(one == ranks[0] for one in ranks) and (hasattr(items[0], "keys") or any(ranks[0].values()))
+    return (
+        all(parts) and all(one == ranks[0] for one in ranks) and (hasattr(items[0], "keys") or any(ranks[0].values()))
+    )
 
 
 def _arrays(parts: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Array | None]]:

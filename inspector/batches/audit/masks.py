@@ -6,7 +6,7 @@ import numpy as np
 
 from inspector.batches.audit.inputs import Key
 from inspector.batches.audit.report import Notes, Trace
-from inspector.batches.audit.values import Values
+from inspector.batches.audit.values import Values, between
 from inspector.core.indices import Array, Indices, Mask
 
 _TRUE_ON_PADDING = r"is_?pad|key_padding|invalid|ignore|^pad(ded|ding|s)?$"
@@ -59,16 +59,6 @@ def looks_like_a_mask(key: Key) -> bool:
     return bool(changes.max() <= 2 and changes.mean() <= 1.5 and (key.array.dtype == bool or len(marks) >= 4))
 
 
-def time_first_by(keys: list[Key], shape: tuple[int, ...]) -> bool | None:
-    """Tell whether time is the first of these two axes, if a mask is one run of marks along only one of them."""
-    for key in keys:
-        if key.role == "mask" and (marks := marks_of(key)) is not None and marks.shape == shape:
-            along_first, along_second = (np.diff(marks, axis=axis).sum(axis=axis).max(initial=0) <= 2 for axis in (0, 1))
-            if along_first != along_second:
-                return bool(along_first)
-    return None
-
-
 def shown_by(keys: list[Key], padlike: Mask) -> Mask | None:
     """Guess the cells that the batch means to be real, from the mask that best fits where padding may lie."""
     choices = []
@@ -81,14 +71,41 @@ def shown_by(keys: list[Key], padlike: Mask) -> Mask | None:
                 ways = [np.pad(way, ((0, 0), (0, 1))) | np.pad(way, ((0, 0), (1, 0))) for way in ways]
             if ways[0].shape == padlike.shape:
                 as_named, inverse = (int((~shown & ~padlike).sum()) for shown in ways)
-                is_inverse = inverse * (1 if polarity(key) is None else 2) < as_named and not (key.says(_PARTIAL) and inverse)
+                is_inverse = inverse * (1 if polarity(key) is None else 2) < as_named and not (
+                    key.says(_PARTIAL) and inverse
+                )
                 # A burn-in is real, although it is hidden.
-                shown = ways[is_inverse] | (~padlike & np.logical_or.accumulate(ways[is_inverse][:, ::-1], axis=1)[:, ::-1] & key.says(_PARTIAL))
+                shown = ways[is_inverse] | (
+                    ~padlike & between(ways[is_inverse] | (np.arange(padlike.shape[1]) == 0)) & key.says(_PARTIAL)
+                )
                 choices.append((min(as_named, inverse) + (marks.shape != padlike.shape), shown))
     return min(choices, key=lambda choice: (choice[0], choice[1].sum()))[1] if choices else None
 
 
-def check_mask(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
+def check_masks(keys: list[Key], truths: dict[str, Truth], notes: Notes) -> None:
+    """`truths` has what is real in each key with a time axis of its own. The first is the main one."""
+    widest, n_masks, outer = max(truths.values(), key=lambda truth: truth.real.shape[1]), 0, None
+    for key in sorted(keys, key=lambda key: not key.says("attention")):
+        if key.role == "lengths" and key.array.size == len(widest.real) and widest.real.shape[1] > 1:
+            n_masks += _check_lengths(key, widest, notes)
+        is_mask = key.role == "mask" or (key.role is None and key.is_positional and looks_like_a_mask(key))
+        if not is_mask or (marks := marks_of(key)) is None:
+            continue
+        (marks, truth), n_masks, n_findings = _fitted(key, marks, truths, keys, notes), n_masks + 1, len(notes.findings)
+        if truth is not None and marks.ndim == 3:
+            _check_attention(key, marks, truth, notes)
+        elif truth is not None:
+            if outer is not None and outer.shape == marks.shape:  # a loss mask lies inside the attention mask
+                truth = truth._replace(real=truth.real & outer, padding=truth.padding | ~outer)
+            shown = _check_mask(key, marks, truth, notes)
+            outer = shown if key.says("attention") and len(notes.findings) == n_findings else outer
+    padded = next((name for name, truth in truths.items() if truth.padding.any()), None)
+    if padded and not n_masks and all(one.id != "shape-mismatch" for one in notes.findings):
+        message = f"`{padded}` is padded and the batch has no mask, so the model takes the padding for real steps."
+        notes.add("padding-not-masked", padded, message, truths[padded].padding, "info")
+
+
+def _check_mask(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
     """Check a mask of shape (B, T). Returns the cells that it shows, or would show if it were not inverted."""
     named, is_partial = polarity(key), key.says(_PARTIAL)
     errors = _errors(key, marks, truth)
@@ -116,30 +133,46 @@ def check_mask(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
             cause = "It also hides real steps, so it was made for the other side or for other rows."
         elif not shown.all() and counted.sum(axis=1).max() <= 2:
             cause = "It is one step too long. Check the comparison with the lengths."
-        notes.add("padding-not-masked", key.name, f"`{key.name}` counts padding as real. {cause}", counted | hidden, severity)
+        notes.add(
+            "padding-not-masked", key.name, f"`{key.name}` counts padding as real. {cause}", counted | hidden, severity
+        )
     elif hidden.any():
-        cause = "It is one step too short." if hidden.sum(axis=1).max() == 1 else "Make it from the lengths, not from the values."
+        cause = (
+            "It is one step too short."
+            if hidden.sum(axis=1).max() == 1
+            else "Make it from the lengths, not from the values."
+        )
         message = f"`{key.name}` hides real steps, which the model then never learns from. {cause}"
         notes.add("steps-masked", key.name, message, hidden, "warning" if is_partial else severity)
     elif (spared := truth.real & ~shown & _own_episode(shown, truth)).any():
-        notes.sentences.append(f"It also hides up to {spared.sum(axis=1).max():,} real steps of a row, as a burn-in or a prompt does.")
+        notes.sentences.append(
+            f"It also hides up to {spared.sum(axis=1).max():,} real steps of a row, as a burn-in or a prompt does."
+        )
     return shown
 
 
-def check_attention(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
-    """Check a mask of shape (B, T, T), with a query in each row. Returns where a query may attend to a key."""
+def _check_attention(key: Key, marks: Mask, truth: Truth, notes: Notes) -> None:
+    """Check a mask of shape (B, T, T), with a query in each row."""
     real, episodes, name = truth.real, truth.steps[..., 0], key.name
     is_blocking = marks.diagonal(axis1=1, axis2=2)[real].mean() < 0.5 if real.any() else False
     allowed = marks != is_blocking
     used = allowed & real[:, :, None]
     notes.sentences.append(f"`{name}` is nonzero where a step may {'not ' * bool(is_blocking)}attend to another.")
     notes.checked |= {"not-causal", "shape-mismatch", *["padding-not-masked"] * bool(truth.padding.any())}
-    later, others = np.triu(used & real[:, None], 1).any(axis=2), (used & real[:, None] & (episodes[:, :, None] != episodes[:, None])).any(axis=2)
+    later, others = (
+        np.triu(used & real[:, None], 1).any(axis=2),
+        (used & real[:, None] & (episodes[:, :, None] != episodes[:, None])).any(axis=2),
+    )
     if polarity(key) is not None and polarity(key) == is_blocking:
         notes.add("inverted-mask", name, f"`{name}` is the opposite of what its name says. Negate it.", real)
     elif later.any():
-        is_both_ways = np.tril(used, -1).any() and (used == (allowed.swapaxes(1, 2) & real[:, :, None]))[real[:, :, None] & real[:, None]].all()
-        message = f"`{name}` lets a step attend to later ones. Unless the model is an encoder, make it lower triangular."
+        is_both_ways = (
+            np.tril(used, -1).any()
+            and (used == (allowed.swapaxes(1, 2) & real[:, :, None]))[real[:, :, None] & real[:, None]].all()
+        )
+        message = (
+            f"`{name}` lets a step attend to later ones. Unless the model is an encoder, make it lower triangular."
+        )
         notes.add("not-causal", name, message, later, "warning" if is_both_ways else "error")
     elif (padded := (used & truth.padding[:, None]).any(axis=2)).any():
         message = f"`{name}` lets real steps attend to padding. Combine it with the padding mask."
@@ -147,17 +180,16 @@ def check_attention(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
     elif others.any():
         message = f"`{name}` lets a step attend to another episode in its row. Make it block-diagonal."
         notes.add("crosses-episodes", name, message, others)
-    return allowed
 
 
 def check_shared_attention(key: Key, notes: Notes) -> None:
     """Check a mask of shape (T, T), which serves every row and so knows nothing of their padding."""
     size = key.array.shape[-1]
     marks, everywhere = (key.array != 0).reshape(1, size, size), np.ones((1, size), bool)
-    check_attention(key, marks, Truth(everywhere, ~everywhere, np.zeros((1, size, 2), np.int64)), notes)
+    _check_attention(key, marks, Truth(everywhere, ~everywhere, np.zeros((1, size, 2), np.int64)), notes)
 
 
-def check_lengths(key: Key, truth: Truth, notes: Notes) -> bool:
+def _check_lengths(key: Key, truth: Truth, notes: Notes) -> bool:
     """Check each row's number of steps. Returns whether the key is that, and not the length of the row's episode."""
     lengths, width = key.array.reshape(-1, 1), truth.real.shape[1]
     if lengths.max() > width:
@@ -166,23 +198,40 @@ def check_lengths(key: Key, truth: Truth, notes: Notes) -> bool:
     notes.checked |= {"steps-masked", *["padding-not-masked"] * bool(truth.padding.any())}
     severity = "error" if truth.proven else "warning"
     if (lengths > most).any():
-        notes.add("padding-not-masked", key.name, f"`{key.name}` counts padding as steps. Take it before padding.", lengths > most, severity)
+        notes.add(
+            "padding-not-masked",
+            key.name,
+            f"`{key.name}` counts padding as steps. Take it before padding.",
+            lengths > most,
+            severity,
+        )
     elif (lengths < least - 1).any() or (lengths < least).all():
-        notes.add("steps-masked", key.name, f"`{key.name}` is less than the steps of its row.", lengths < least, severity)
+        notes.add(
+            "steps-masked", key.name, f"`{key.name}` is less than the steps of its row.", lengths < least, severity
+        )
     else:
         notes.sentences.append(f"`{key.name}` counts each row's steps.")
     return True
 
 
-def fitted(key: Key, marks: Mask, truths: dict[str, Truth], keys: list[Key], notes: Notes) -> tuple[Mask, Truth | None]:
+def _fitted(
+    key: Key, marks: Mask, truths: dict[str, Truth], keys: list[Key], notes: Notes
+) -> tuple[Mask, Truth | None]:
     """Find the time axis that a mask is for. One that has several tokens a step is brought down to the steps."""
     (main_name, main), width = next(iter(truths.items())), marks.shape[1]
-    labels = {other.name: other.label.removesuffix("_ids") for other in keys}
-    by_name = sorted(truths, key=lambda name: not key.label.startswith(labels.get(name, name)))
+    by_name = [*(other.name for other in keys if other.name in truths and key.is_named_after(other)), *truths]
     if name := next((name for name in by_name if truths[name].real.shape[1] == width), None):
         truth = truths[name]
-        if marks.shape == marks.shape[::-1] and min(_errors(key, marks.T, truth).values()) == 0 < min(_errors(key, marks, truth).values()) and (marks != marks.T).any():
-            notes.add("shape-mismatch", key.name, f"`{key.name}` has its two axes the other way round than `{name}`. Transpose it.")
+        if (
+            marks.shape == marks.shape[::-1]
+            and min(_errors(key, marks.T, truth).values()) == 0 < min(_errors(key, marks, truth).values())
+            and (marks != marks.T).any()
+        ):
+            notes.add(
+                "shape-mismatch",
+                key.name,
+                f"`{key.name}` has its two axes the other way round than `{name}`. Transpose it.",
+            )
             return marks, None
         return marks, truth
     n_tokens, remainder = divmod(width, main.real.shape[1])
@@ -190,7 +239,12 @@ def fitted(key: Key, marks: Mask, truths: dict[str, Truth], keys: list[Key], not
         return marks[(slice(None), *[slice(None, None, n_tokens)] * (marks.ndim - 1))], main
     has_data = any(other.role != "mask" and other.array.shape[1:2] == (width,) for other in keys)
     if width == main.real.shape[1] - 1 and (has_data or key.says(_SHIFTED)):
-        return marks, Truth(main.real[:, 1:] & main.real[:, :-1], main.padding[:, 1:] & main.padding[:, :-1], main.steps[:, :-1], main.proven)
+        return marks, Truth(
+            main.real[:, 1:] & main.real[:, :-1],
+            main.padding[:, 1:] & main.padding[:, :-1],
+            main.steps[:, :-1],
+            main.proven,
+        )
     if not (has_data or width == 1 or key.says("action_mask")):
         message = f"`{key.name}` has {width:,} columns, and `{main_name}` has {main.real.shape[1]:,} steps. Make both as long."
         notes.add("shape-mismatch", key.name, message)
@@ -215,7 +269,9 @@ def truth_from_data(arrays: list[Array], keys: list[Key]) -> Truth:
     for end in (leading, trailing):
         lengths = (end & shown).sum(axis=1) - (end.all(axis=1) & (padlike.shape[1] > 1))  # a row has a step
         if is_discrete:  # a start or end token may equal the pad value
-            chance_here = max(chance + 1 if chance else 0, len(values) == 1, min(lengths.min(), 1), padlike.shape[1] == 1)
+            chance_here = max(
+                chance + 1 if chance else 0, len(values) == 1, min(lengths.min(), 1), padlike.shape[1] == 1
+            )
             is_beyond = (lengths > chance_here) & (np.mean(lengths > chance_here) >= (0.2 if chance else 0))
         else:
             is_beyond = lengths > (chance + 1 if chance else 0)
@@ -237,7 +293,9 @@ def _faults(key: Key, shown: Mask, truth: Truth) -> tuple[Mask, Mask]:
         hidden &= so_far == 1
     elif key.says(_PARTIAL) and shown.any():
         shows_some = (shown & real).any(axis=1, keepdims=True)  # a short row may be all burn-in
-        hidden &= (to_come == 1 + key.says(r"target|label|next|shift")) & (shows_some | (so_far > 1) & ~(shown & real).any())
+        hidden &= (to_come == 1 + key.says(r"target|label|next|shift")) & (
+            shows_some | (so_far > 1) & ~(shown & real).any()
+        )
     elif polarity(key) is None and (n_hidden := int(shown.any(axis=0).argmax())) > 1:
         hidden[:, :n_hidden] &= not (shown[:, n_hidden] >= real[:, n_hidden]).all()  # the same burn-in in every row
     return truth.padding & shown, hidden

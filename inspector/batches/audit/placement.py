@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.batches.audit.search import Search
-from inspector.core.indices import Array, Indices, Mask
+from inspector.batches.audit.values import between
+from inspector.core.indices import Array, Indices, Mask, expand_runs
 
 _CANDIDATES, _ENTRIES = 1_000_000, 500_000  # the most places that are tried, and cells of places that are kept
 _LEAST_PLACES = 8  # for each segment, however many there are
-_LONGEST_RUN = 1024  # a longer row is located in parts, all at once
+LONGEST_RUN = 1024  # a longer row is located in parts, all at once
 _STRIDES = (1, 2, 3, 4, 5, -1)
 _RUNS = 64
 
@@ -33,6 +34,13 @@ class Frame(NamedTuple):
     def only(self, kept: Any) -> "Frame":
         return Frame(*(part[kept] for part in self))
 
+    def extreme(self, which: np.ufunc) -> Indices:
+        """For each entry, give the lowest or the highest slot of its alternative."""
+        slots = np.zeros(self.alternatives.max(initial=0) + 1, np.int64)
+        slots[self.alternatives] = self.slots
+        which.at(slots, self.alternatives, self.slots)
+        return slots[self.alternatives]
+
 
 class Placement:
     def __init__(self, search: Search, stride: int, shown: Mask | None, breaks: Mask, widest: int) -> None:
@@ -40,21 +48,21 @@ class Placement:
         that a new episode starts. Both only settle what the values leave open. `widest` is the most cells that
         any key has in a row."""
         self.search, self.timeline, self.stride = search, search.source.timeline, stride
-        values, (n_rows, self.width) = search.values, search.values.shape
-        self.padlike = values.padlike | (np.abs(values.x - search.scaling.shift) <= 1e-6 * np.abs(values.x)).all(axis=1).reshape(values.shape)
-        self.hidden = np.zeros(values.shape, bool) if shown is None else ~shown
+        values, self.width = search.values, search.values.shape[1]
+        self.padlike, self.hidden = search.padlike, np.zeros(values.shape, bool) if shown is None else ~shown
         definite = ~self.padlike & values.finite.reshape(values.shape)
-        between = np.logical_or.accumulate(definite, axis=1) & np.logical_or.accumulate(definite[:, ::-1], axis=1)[:, ::-1]
-        self.solid = (~self.padlike | between).ravel()  # the cells that cannot be padding at a row's end
+        self.solid = (~self.padlike | between(definite)).ravel()  # the cells that cannot be padding at a row's end
         self.wanted = self.solid | (shown is not None and shown.ravel())
         self._open = self.solid | ~self.hidden.ravel()
-        self._starts = np.append(breaks | (np.arange(self.width) % _LONGEST_RUN == 0), True)  # of pieces
+        self._starts = np.append(breaks | (np.arange(self.width) % LONGEST_RUN == 0), True)  # of pieces
         self._least_cells = max(1, min(widest, self.timeline.lengths.mean()) / 4)  # that each alternative will cost
         self._found: list[tuple[Frame, Indices, Array, Mask]] = []
         self._n_segments = self._n_alternatives = 0
         self._locate(definite.ravel())
         empty = np.zeros(0, np.int64)
-        frames, segments, costs, cut = zip(*self._found or [(Frame(*[empty] * 4), empty, empty, empty > 0)], strict=True)
+        frames, segments, costs, cut = zip(
+            *self._found or [(Frame(*[empty] * 4), empty, empty, empty > 0)], strict=True
+        )
         self.frame = Frame(*map(np.concatenate, zip(*frames, strict=True)))
         self.segments, self.costs = np.concatenate(segments), np.concatenate(costs)  # of each alternative
         self.cut_short = np.concatenate(cut)  # of each segment: whether it has places that were not kept
@@ -81,11 +89,35 @@ class Placement:
         ranked = np.lexsort((order, frame.alternatives))
         ranked = ranked[np.diff(frame.alternatives[ranked], prepend=-1) > 0]
         frame, inwards = frame.only(ranked), np.argsort(-order[ranked])
-        rows, segments, outermost = frame.cells // self.width, self.segments[frame.alternatives], np.zeros(len(self.padlike))
+        rows, segments, outermost = (
+            frame.cells // self.width,
+            self.segments[frame.alternatives],
+            np.zeros(len(self.padlike)),
+        )
         outermost[rows[inwards]] = segments[inwards]
         return frame.only(outermost[rows] == segments)
 
-    def faults(self, frame: Frame, bad: Mask) -> tuple[Array, Array]:
+    def aligned(self, width: int) -> Frame:
+        """Give the frame of a key that shares these rows' time axis, and may have one cell more or less."""
+        frame = self.frame.only(self.alive[self.frame.alternatives] & (self.frame.cells % self.width < width))
+        return frame._replace(cells=frame.cells // self.width * width + frame.cells % self.width)
+
+    def line(self, origins: Frame, width: int, stride: int) -> Frame:
+        """Give the frame of a key with `width` cells from each origin, as far as they lie within its episode."""
+        low, high = self.timeline.starts[origins.episodes], self.timeline.starts[origins.episodes + 1] - 1
+        first = np.maximum(-((origins.slots - low) // abs(stride)), 0)
+        counts = (np.minimum(-((origins.slots - high) // abs(stride)), width) - first).clip(0)
+        line, positions = origins.only(np.arange(len(counts)).repeat(counts)), expand_runs(first, counts)
+        return line._replace(cells=line.cells // self.width * width + positions).moved(positions * abs(stride))
+
+    def whole_rows(self) -> Mask:
+        """Mark the segments that hold all of their row."""
+        frame, due = self.frame, self.solid.reshape(-1, self.width).sum(axis=1)
+        held = np.bincount(frame.alternatives, self.solid[frame.cells])[frame.alternatives]
+        is_whole = (held == due[frame.cells // self.width]) & (held > 0)
+        return np.bincount(self.segments[frame.alternatives], is_whole, self._n_segments) > 0
+
+    def faults(self, frame: Frame, bad: Any) -> tuple[Array, Array]:
         """Count the bad cells of each alternative, and the fewest of each segment."""
         counts = np.where(self.alive, np.bincount(frame.alternatives, bad, len(self.alive)), np.inf)
         return counts, np.minimum.reduceat(counts, self._firsts)
@@ -140,7 +172,9 @@ class Placement:
         kept = np.flatnonzero(scores == np.maximum.reduceat(scores, firsts)[segments])
         kept = kept[np.lexsort((-n_wanted[kept], segments[kept]))]
         ranks = np.arange(len(kept)) - np.searchsorted(segments[kept], segments[kept])
-        fits = ranks < max(_LEAST_PLACES, _ENTRIES / np.maximum(np.maximum.reduceat(n_wanted, firsts), self._least_cells).sum())
+        fits = ranks < max(
+            _LEAST_PLACES, _ENTRIES / np.maximum(np.maximum.reduceat(n_wanted, firsts), self._least_cells).sum()
+        )
         cut_short = (np.bincount(groups, has_more) > 0)[present] | (np.bincount(segments[kept], ~fits) > 0)
         kept = kept[fits]
         alternatives, cells, slots = map(np.concatenate, zip(*self._walk(cells[kept], slots[kept]), strict=True))
@@ -176,7 +210,7 @@ class Placement:
         costs += is_last * (timeline.left(slots) > 1) * np.where((cells + 1) % self.width > 0, 1, 0.01)
         costs[1:] += 4 * (~is_first[1:] & ((np.diff(episodes) != 0) != (hidden[cells[1:]] != hidden[cells[:-1]])))
         costs += 0.1 * (timeline.left(slots) == 0) - np.where(self.wanted[cells], 3, 0.02)  # the longer, the likelier
-        error = np.abs(values.x[cells] - self.search.scaling.scale * self.search.source.values(slots) - self.search.scaling.shift)
+        error = np.abs(values.x[cells] - self.search.scaling.apply(self.search.source.values(slots)))
         return np.bincount(alternatives, costs + np.nan_to_num(error / (values.spread + 1e-12), posinf=0).sum(axis=1))
 
 
@@ -199,14 +233,19 @@ def orientation(search: Search, choices: tuple[bool, ...]) -> tuple[bool, int]:
     shares = {(choices[0], 1): 0.3}
     for transposed in choices:
         # The longer a run, the less it follows by chance where there are few states.
-        runs = max((search.values.runs(length, transposed)[:_RUNS] for length in (4, 3, 2)), key=lambda runs: min(len(runs), _RUNS // 4))
+        runs = max(
+            (search.values.runs(length, transposed, search.padlike)[:_RUNS] for length in (4, 3, 2)),
+            key=lambda runs: min(len(runs), _RUNS // 4),
+        )
         owners, slots, _ = search.candidates(runs[:, 0], _ENTRIES // _RUNS // 8)
         for stride in _STRIDES if len(runs) else ():
             tried, here = owners, slots
             for cells in runs.T[1:]:
                 here, fits = _step(search, cells[tried], here, stride)
                 tried, here = tried[fits], here[fits]
-            share = len(np.unique(tried)) / (len(runs) + 3) * (0.7 if stride != 1 and len(owners) > 3 * len(runs) else 1)
+            share = (
+                len(np.unique(tried)) / (len(runs) + 3) * (0.7 if stride != 1 and len(owners) > 3 * len(runs) else 1)
+            )
             if stride == 1 and len(np.unique(tried)) == len(runs) >= 8:
                 return transposed, stride
             shares[transposed, stride] = max(share, shares.get((transposed, stride), 0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.checks.findings import Severity
 from inspector.core.display import count
-from inspector.core.indices import Array, Indices, Mask
+from inspector.core.indices import Array, Indices, Mask, offsets_of
 
 _JSON_PLACES = 1000
 # Each id's title, and why it is not checked if nothing else is known.
@@ -112,14 +112,22 @@ class BatchReport:
         return {**summary, "findings": findings, "checked": list(self.checked), "skipped": dict(self.skipped)}
 
     def __repr__(self) -> str:
-        lines = [self.verdict, *map(repr, self.findings), self.description, f"Passed: {', '.join(self.passed) or 'none'}."]
-        return "\n".join([*lines, *(f"Not checked: {', '.join(names)} ({why})." for why, names in self.reasons().items())])
+        lines = [
+            self.verdict,
+            *map(repr, self.findings),
+            self.description,
+            f"Passed: {', '.join(self.passed) or 'none'}.",
+        ]
+        return "\n".join(
+            [*lines, *(f"Not checked: {', '.join(names)} ({why})." for why, names in self.reasons().items())]
+        )
 
 
 @dataclass
 class Notes:
     """What the checks of one batch have established so far."""
 
+    n_rows: int = 0  # stays 0 if the batch is not found
     findings: list[Finding] = field(default_factory=list)
     checked: set[str] = field(default_factory=set)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -131,39 +139,48 @@ class Notes:
         places = np.zeros((0, 2), np.int64) if cells is None else np.argwhere(cells)
         self.findings.append(Finding(name, Severity(severity), key, message, places))
 
+    def count(self, severity: str) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
 
-def report_of(parts: Sequence[tuple[Notes, int]], found: bool | None, shapes: Mapping[str, tuple[int, ...]]) -> BatchReport:
-    """Put together the notes of one or more batches, each with its number of rows. Rows count on across batches."""
-    firsts = np.cumsum([0, *(n_rows for _, n_rows in parts)])
-    traces = {key: _joined([notes.traces.get(key) for notes, _ in parts], np.diff(firsts)) for notes, _ in parts for key in notes.traces}
+
+def report_of(parts: Sequence[Notes], found: bool | None, shapes: Mapping[str, tuple[int, ...]]) -> BatchReport:
+    """Put together the notes of one or more batches. Rows count on across batches."""
+    firsts = offsets_of([notes.n_rows for notes in parts])
+    keys = dict.fromkeys(key for notes in parts for key in notes.traces)
+    traces = {key: _joined([notes.traces.get(key) for notes in parts], np.diff(firsts)) for key in keys}
     alike: dict[tuple[str, str, Severity], list[Finding]] = {}
-    for (notes, _), first in zip(parts, firsts, strict=False):
+    for notes, first in zip(parts, firsts, strict=False):
         for one in notes.findings:
-            alike.setdefault((one.id, one.key, one.severity), []).append(replace(one, places=one.places + np.array([first, 0])))
-    findings = [_located(group[0], np.concatenate([one.places for one in group]), traces, firsts[-1]) for group in alike.values()]
-    checked = [name for name in CHECKS if any(name in notes.checked for notes, _ in parts)]
+            moved = replace(one, places=one.places + np.array([first, 0]))
+            alike.setdefault((one.id, one.key, one.severity), []).append(moved)
+    findings = [_located(group, traces, int(firsts[-1])) for group in alike.values()]
+    checked = [name for name in CHECKS if any(name in notes.checked for notes in parts)]
     usual = {None: "there is no dataset to compare with", False: "the batch was not found"}.get(found)
     by_dataset = list(CHECKS)[: list(CHECKS).index("inverted-mask")] if found is None else CHECKS
     skipped = {name: usual if usual and name in by_dataset else why for name, (_, why) in CHECKS.items()}
-    skipped |= {name: why for notes, _ in parts for name, why in notes.skipped.items()}
+    skipped |= {name: why for notes in parts for name, why in notes.skipped.items()}
     return BatchReport(
         tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity))),
         tuple(checked),
         {name: why for name, why in skipped.items() if name not in checked},
-        " ".join(parts[0][0].sentences),
+        " ".join(parts[0].sentences),
         found,
         shapes,
         traces,
     )
 
 
-def _located(finding: Finding, places: Indices, traces: Mapping[str, Trace], n_rows: int) -> Finding:
+def _located(alike: list[Finding], traces: Mapping[str, Trace], n_rows: int) -> Finding:
+    finding, places = alike[0], np.concatenate([one.places for one in alike])
     if not len(places):
         return finding
     row, position = places[0]
-    episode, step = traces[finding.key].steps[row, position] if finding.key in traces else (-1, -1)
+    steps = traces[finding.key].steps if finding.key in traces else np.zeros((0, 0))
+    episode, step = steps[row, position] if row < len(steps) and position < steps.shape[1] else (-1, -1)
     where = f"row {row:,}, position {position:,}" + (f" (episode {episode:,}, step {step:,})" if episode >= 0 else "")
-    message = f"{finding.message} In {len(np.unique(places[:, 0])):,} of {count(int(n_rows), 'row')}, first at {where}."
+    n_faulty = len(np.unique(places[:, 0]))
+    share = f"{n_faulty:,} of {count(n_rows, 'row')}" if n_rows else count(n_faulty, "row")
+    message = f"{finding.message} In {share}, first at {where}."
     return replace(finding, message=message, places=places)
 
 

@@ -21,15 +21,19 @@ class Search:
 
     def __init__(self, values: Values, source: Source, scaling: Scaling) -> None:
         self.values, self.source, self.scaling = values, source, scaling
+        is_scaled_zero = (np.abs(values.x - scaling.shift) <= 1e-6 * np.abs(values.x)).all(axis=1).reshape(values.shape)
+        self.blank, self.padlike = values.blank | is_scaled_zero, values.padlike | is_scaled_zero
 
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
     def ranges(self, cells: Indices) -> tuple[Indices, Indices]:
-        x, (scale, shift) = self.values.x[cells], self.scaling
-        return self.source.near((x - shift) / scale, self.values.tolerance(x, self.scaling) / scale)
+        x, scaling = self.values.x[cells], self.scaling
+        return self.source.near(scaling.undo(x), self.values.tolerance(x, scaling) / scaling.scale)
 
     def matches(self, cells: Indices, slots: Indices) -> Mask:
         parts = [slice(start, start + _COMPARED_AT_ONCE) for start in range(0, max(1, len(cells)), _COMPARED_AT_ONCE)]
-        return ~np.concatenate([self.values.differ(cells[p], self.source.values(slots[p]), self.scaling) for p in parts])
+        return ~np.concatenate(
+            [self.values.differ(cells[p], self.source.values(slots[p]), self.scaling) for p in parts]
+        )
 
     def candidates(self, cells: Indices, most: int) -> tuple[Indices, Indices, Mask]:
         """Find up to `most` slots for each cell, as (position in `cells`, slot). Also says which cells have more."""
@@ -53,7 +57,9 @@ def probes_of(values: Values) -> Indices:
     if not len(cells := cells if len(cells) else np.flatnonzero(values.finite)):
         return cells
     x = values.x[cells][:, :_PROBES]
-    chosen = cells[np.r_[np.random.default_rng(0).permutation(len(cells))[:_PROBES], x.argmin(axis=0), x.argmax(axis=0)]]
+    chosen = cells[
+        np.r_[np.random.default_rng(0).permutation(len(cells))[:_PROBES], x.argmin(axis=0), x.argmax(axis=0)]
+    ]
     return chosen[np.unique(values.x[chosen], axis=0, return_index=True)[1]]
 
 
@@ -71,7 +77,25 @@ def find_scaling(values: Values, source: Source, *, any_statistics: bool) -> Sea
     return best
 
 
-def usual_scalings(source: Source) -> Iterator[tuple[str, Scaling]]:
+def scaling_text(values: Values, source: Source | None, scaling: Scaling) -> str:
+    """Say how a key's values were changed, as the rest of a sentence: ", standardised" or " / 1000"."""
+    form, scale, shift = (
+        f", {values.form}" * bool(values.form),
+        float(np.mean(scaling.scale)),
+        float(np.mean(scaling.shift)),
+    )
+    for words, usual in (
+        _usual_scalings(source) if source and source.role != "reward" and not scaling.is_identity else ()
+    ):
+        if np.median(np.abs(scaling.scale / usual.scale - 1) + np.abs(scaling.shift - usual.shift)) < 0.03:
+            return f"{form}, {words}"
+    if not (np.allclose(scaling.scale, scale, 1e-3) and np.allclose(scaling.shift, shift, atol=1e-4)):
+        return f"{form}, scaled per dimension by other statistics than this dataset's"
+    factor = "" if abs(scale - 1) < 1e-4 else f" / {1 / scale:.5g}" if scale < 1 else f" × {scale:.4g}"
+    return factor + f" {'+' if shift > 0 else '−'} {abs(shift):.4g}" * (abs(shift) > 1e-5 * scale) + form
+
+
+def _usual_scalings(source: Source) -> Iterator[tuple[str, Scaling]]:
     """List the scalings that pipelines often use, each with its words."""
     if source.column.dtype.kind in "iu" or source.is_image:
         ones = source.features(np.ones((1, source.size)))[0]
@@ -79,7 +103,10 @@ def usual_scalings(source: Source) -> Iterator[tuple[str, Scaling]]:
         yield "scaled from 0..255 to -1..1", Scaling(2 / 255, -ones)
     if not source.is_image:
         found = source.statistics
-        std, span = found["std"] + 1e-6, np.where(found["maximum"] > found["minimum"], found["maximum"] - found["minimum"], 1)
+        std, span = (
+            found["std"] + 1e-6,
+            np.where(found["maximum"] > found["minimum"], found["maximum"] - found["minimum"], 1),
+        )
         yield "standardised", Scaling(1 / std, -found["mean"] / std)
         yield "scaled to -1..1", Scaling(2 / span, -2 * found["minimum"] / span - 1)
         yield "scaled to 0..1", Scaling(1 / span, -found["minimum"] / span)
@@ -89,17 +116,23 @@ def _scalings(values: Values, source: Source, probes: Indices, any_statistics: b
     if not len(probes):
         return
     yield from [Scaling(), *source.recent]
-    usual = [scaling for _, scaling in usual_scalings(source) if np.isfinite(scaling.shift).all()]
+    usual = [scaling for _, scaling in _usual_scalings(source) if np.isfinite(scaling.shift).all()]
     yield from usual
-    if any_statistics and source.column.dtype.kind in "iu" and not source.is_image:  # a rough scaling, once rounded
-        yield from (values.fit(probes, ((values.x[probes] - one.shift) / one.scale).round()) for one in usual[2:] if _is_near_whole((values.x[probes] - one.shift) / one.scale))
+    for undone in (
+        one.undo(values.x[probes]) for one in usual[2:] if any_statistics and source.column.dtype.kind in "iu"
+    ):
+        if np.abs(undone - undone.round()).max() < 0.1:  # for whole numbers, a rough scaling is enough
+            yield values.fit(probes, undone.round())
     if not any_statistics or len(probes) < _PROBES // 4:  # so few cells would fit a line by chance
         return
     mean, spread = source.moments
-    own_mean, own_spread = values.x[values.finite & ~values.blank.ravel()].mean(axis=0), np.where(values.spread, values.spread, 1)
+    own_mean, own_spread = (
+        values.x[values.finite & ~values.blank.ravel()].mean(axis=0),
+        np.where(values.spread, values.spread, 1),
+    )
 
     def distance(scaling: Scaling) -> float:
-        shifted = np.abs(scaling.scale * mean + scaling.shift - own_mean) / own_spread
+        shifted = np.abs(scaling.apply(mean) - own_mean) / own_spread
         return float(np.median(shifted + np.abs(np.log(scaling.scale * spread / own_spread))))
 
     yield _refined(values, source, probes, min([Scaling(), *usual], key=distance))
@@ -109,17 +142,13 @@ def _scalings(values: Values, source: Source, probes: Indices, any_statistics: b
     yield _refined(values, source, probes, Scaling(own_spread / spread, own_mean - mean * own_spread / spread))
 
 
-def _is_near_whole(numbers: Array) -> bool:
-    return bool(np.abs(numbers - numbers.round()).max() < 0.1)
-
-
 def _refined(values: Values, source: Source, probes: Indices, scaling: Scaling) -> Scaling:
     """Improve a rough scaling: take the step nearest to each probe, fit a line to those, and repeat."""
-    earlier = None
+    earlier = np.zeros(0, np.int64)
     for _ in range(_REFINEMENTS):
-        slots = _nearest(source, (values.x[probes] - scaling.shift) / scaling.scale)
+        slots = _nearest(source, scaling.undo(values.x[probes]))
         scaling = values.fit(probes, source.values(slots))
-        errors = np.abs(values.x[probes] - scaling.scale * source.values(slots) - scaling.shift) / (values.spread + 1e-12)
+        errors = np.abs(values.x[probes] - scaling.apply(source.values(slots))) / (values.spread + 1e-12)
         if np.array_equal(slots, earlier) or not 1e-5 < np.median(errors.mean(axis=1)) < _HOPELESS:
             break
         earlier = slots
@@ -147,7 +176,9 @@ def _fit_by_shape(values: Values, source: Source) -> Scaling | None:
     """Match a few runs of cells by their z-normalised shape, which no scaling changes, and fit a line to those."""
     length = min(_SHAPE_CELLS, max(4, min(values.shape) if min(values.shape) > 1 else max(values.shape)))
     # They may be consecutive steps along either axis, forwards or backwards.
-    runs = [run for transposed in (False, True) for run in values.runs(length, transposed)[:_SHAPE_RUNS]]
+    runs = [
+        run for transposed in (False, True) for run in values.runs(length, transposed, values.padlike)[:_SHAPE_RUNS]
+    ]
     runs += [run[::-1] for run in runs[::2]]
     if not runs:
         return None

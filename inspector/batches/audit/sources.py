@@ -1,7 +1,6 @@
 """The dataset as something to search: its steps on one timeline, and an index of each column's values."""
 
 import math
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice, permutations
@@ -10,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from inspector.batches.audit.inputs import Key, plain_name
 from inspector.batches.scalers import column_statistics
 from inspector.core.column import CHUNK_BYTES, Column
 from inspector.core.dataset import Dataset
@@ -33,7 +33,7 @@ class Timeline:
     def __init__(self, ds: Dataset) -> None:
         self.offsets, self.lengths, self.has_final = ds.offsets, ds.lengths, ds.has_final
         self.starts = ds.offsets + np.arange(len(ds.offsets))
-        self.episodes = np.arange(ds.n_episodes, dtype=np.int32).repeat(ds.lengths + 1)  # of each slot
+        self.episodes: Array = np.arange(ds.n_episodes, dtype=np.int32).repeat(ds.lengths + 1)  # of each slot
         self.terminated, self.truncated = ds.ended(End.TERMINATED), ds.ended(End.TRUNCATED)
         self.open, self.unknown = ds.ended(End.OPEN), ds.ended(End.UNKNOWN)
 
@@ -61,6 +61,7 @@ class Source:
         self.shape = tuple(size for size in column.row_shape if size > 1)
         self.size = math.prod(self.shape)
         self.is_image = self.size > (_LARGEST_VECTOR if len(self.shape) < 2 else _LARGEST_VECTOR // 2)
+        self.noun = f"extra {name}" if role == "extra" else f"{role}s" + f" ({name})" * bool(name)
         self.recent: list[Any] = []  # scalings that earlier batches had
         self._table: Array | None = None
 
@@ -70,7 +71,10 @@ class Source:
             return cells.reshape(len(cells), self.size).astype(np.result_type(cells.dtype, np.float32))
         size = max(1, CHUNK_BYTES // (4 * self.size))
         with np.errstate(invalid="ignore", over="ignore"):
-            parts = [part.reshape(-1, self.size).astype(np.float32) @ self._weights for part in np.split(cells, range(size, len(cells), size))]
+            parts = [
+                part.reshape(-1, self.size).astype(np.float32) @ self._weights
+                for part in np.split(cells, range(size, len(cells), size))
+            ]
         return np.concatenate(parts)
 
     def values(self, slots: Indices) -> Array:
@@ -78,7 +82,9 @@ class Source:
             return self._table.take(slots, axis=0)
         distinct, places = np.unique(slots, return_inverse=True)
         size = self._chunk_slots
-        return np.concatenate([self._read(part) for part in np.split(distinct, range(size, len(distinct), size))])[places]
+        return np.concatenate([self._read(part) for part in np.split(distinct, range(size, len(distinct), size))])[
+            places
+        ]
 
     def scan(self) -> Iterator[tuple[int, Array]]:
         """Give all values as (first slot, values), a bounded piece at a time."""
@@ -137,7 +143,9 @@ class Source:
         axis = next((a for a in (-1, 0) if len(self.shape) > 2 and self.shape[a] <= _MOST_CHANNELS), None)
         channels = np.zeros(self.size, int) if axis is None else np.indices(self.shape)[axis].ravel()
         n_channels = channels.max() + 1
-        weights = np.random.default_rng(0).standard_normal((self.size, _PROJECTIONS // n_channels * n_channels), np.float32)
+        weights = np.random.default_rng(0).standard_normal(
+            (self.size, _PROJECTIONS // n_channels * n_channels), np.float32
+        )
         weights[:, :n_channels] = 1
         weights *= channels[:, None] == np.arange(weights.shape[1]) % n_channels
         return weights * np.float32(n_channels / self.size)
@@ -175,30 +183,46 @@ class Catalogue:
         """List the sources of a role, vectors before images."""
         return sorted((source for source in self.sources if source.role == role), key=lambda source: source.is_image)
 
-    def matching(self, label: str, role: str, size: int) -> Iterator[Source]:
-        """Give the sources that a key with this label may hold. With a `size`, also vectors of it made from others."""
-        sources = self.of(role)
-        named = [one for one in sources if one.name and f"_{label}".endswith("_" + re.sub(r"[\W_]+", "_", one.name).lower())]
+    def matching(self, key: Key, role: str) -> Iterator[Source]:
+        """Give the sources of a role that a key may hold. An observation may also be leaves joined, or part of one."""
+        sources, size = self.of(role), key.array.shape[-1]
+        named = [one for one in sources if one.name and f"_{key.label}".endswith(f"_{plain_name(one.name)}")]
         yield from named or (sources if role != "extra" else ())
         vectors = [one for one in sources if not one.is_image]
-        if role == "observation" and not named and size > 1 and not any(size % one.size == 0 and one.size > 1 and size // one.size == 1 for one in vectors):
+        if role == "observation" and key.role and not named and size > 1 and all(one.size != size for one in vectors):
             orders = (order for n in range(len(vectors), 1, -1) for order in islice(permutations(vectors, n), 2000))
             joined = islice((order for order in orders if sum(one.size for one in order) == size), _MOST_ORDERS)
             yield from (self._made(order, 0, size) for order in joined)
-            yield from (self._made((one,), start, size) for one in vectors if one.size > size for start in (0, one.size - size))
+            yield from (self._made((v,), start, size) for v in vectors if v.size > size for start in (0, v.size - size))
 
     def _made(self, parts: tuple[Source, ...], start: int, size: int) -> Source:
         """Join these vectors, and keep `size` of their numbers from `start`."""
 
         def joined(columns: list[Any]) -> Any:
             def join(*arrays: Array) -> Array:
-                return np.hstack([array.reshape(len(array), part.size) for array, part in zip(arrays, parts, strict=True)])[:, start : start + size]
+                return np.hstack(
+                    [array.reshape(len(array), part.size) for array, part in zip(arrays, parts, strict=True)]
+                )[:, start : start + size]
 
-            return None if None in columns else Mapped(join, columns, (size,), np.result_type(*(column.dtype for column in columns)))
+            return (
+                None
+                if None in columns
+                else Mapped(join, columns, (size,), np.result_type(*(column.dtype for column in columns)))
+            )
 
-        name = " and ".join(part.name for part in parts) if len(parts) > 1 else f"numbers {start} to {start + size - 1} of {parts[0].name or 'each'}"
+        name = (
+            " and ".join(part.name for part in parts)
+            if len(parts) > 1
+            else f"numbers {start} to {start + size - 1} of {parts[0].name or 'each'}"
+        )
         if name not in self._derived:
-            self._derived[name] = Source("observation", name, joined([part.column for part in parts]), joined([part.finals for part in parts]), self.timeline)
+            self._derived[name] = Source(
+                "observation",
+                name,
+                joined([part.column for part in parts]),
+                joined([part.finals for part in parts]),
+                self.timeline,
+            )
         return self._derived[name]
 
 

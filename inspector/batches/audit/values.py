@@ -24,6 +24,12 @@ class Scaling(NamedTuple):
     scale: Any = 1.0
     shift: Any = 0.0
 
+    def apply(self, values: Array) -> Array:
+        return self.scale * values + self.shift
+
+    def undo(self, values: Array) -> Array:
+        return (values - self.shift) / self.scale
+
     @property
     def is_identity(self) -> bool:
         return bool(np.all(self.scale == 1) and np.all(self.shift == 0))
@@ -34,9 +40,10 @@ class Values:
 
     def __init__(self, cells: Array, rounding: float = _ROUNDING, form: str = "", source: Source | None = None) -> None:
         """`form` says in words how the cells were laid out, if not plainly."""
-        self.shape, self.form, self.rounding = cells.shape[:2], form, rounding
+        self.shape: tuple[int, ...] = cells.shape[:2]
+        self.form, self.rounding = form, rounding
         self.x = cells.reshape(-1, math.prod(cells.shape[2:])).astype(np.float64)
-        self.finite = np.isfinite(self.x).all(axis=1)
+        self.finite: Any = np.isfinite(self.x).all(axis=1)
         self.largest = np.abs(self.x[self.finite]).max(axis=0, initial=0)
         # A projection of an image is a long sum, so its error follows the pixels' size and not its own.
         self._of_sum = 8 * rounding if source and source.is_image else 0.0
@@ -52,20 +59,25 @@ class Values:
     @cached_property
     def repeated(self) -> Mask:
         """Whether each cell equals the next one. Shape (B, T - 1)."""
-        cells = self.x.reshape(*self.shape, -1)
+        cells = self.by_row()
         return _equal(cells[:, 1:], cells[:, :-1], self._of_sum)
 
     @cached_property
     def blank(self) -> Mask:
-        """The cells that hold what may be a pad value: zeros, one whole number, or what most rows are filled up with."""
-        cells = self.x.reshape(*self.shape, -1)
+        """The cells that hold what may be a pad value: zeros, one whole number, or what fills up most rows."""
+        cells = self.by_row()
         with np.errstate(invalid="ignore"):
-            blank = _equal(cells, cells[..., :1], 0) & (cells[..., 0] % 1 == 0) & ((cells[..., 0] <= 0) | (cells.shape[2] > 1))
+            blank = (
+                _equal(cells, cells[..., :1], 0)
+                & (cells[..., 0] % 1 == 0)
+                & ((cells[..., 0] <= 0) | (cells.shape[2] > 1))
+            )
         ends = np.zeros(self.shape, bool)
-        ends[:, [0, -1]] = self.repeated[:, [0, -1]] if self.shape[1] > 2 else False  # a start token is common, but no run
+        ends[:, [0, -1]] = (
+            self.repeated[:, [0, -1]] if self.shape[1] > 2 else False
+        )  # a start token is common, but no run
         common = self.commonest(ends, least=min(2, len(cells)), share=0.5)
-        is_inner = np.logical_or.accumulate(~common, axis=1) & np.logical_or.accumulate(~common[:, ::-1], axis=1)[:, ::-1]
-        return blank | common & ((common & is_inner).sum() <= common.sum() / 20)
+        return blank | common & ((common & between(~common)).sum() <= common.sum() / 20)
 
     def commonest(self, among: Mask, least: int, share: float) -> Mask:
         """Mark all cells that equal the commonest of some cells, if at least so many and such a share of those do."""
@@ -83,10 +95,19 @@ class Values:
         padlike[:, 1:] |= np.logical_and.accumulate(self.repeated[:, ::-1], axis=1)[:, ::-1]
         return padlike
 
-    def runs(self, length: int, transposed: bool) -> Indices:
+    def by_row(self) -> Array:
+        return self.x.reshape(*self.shape, -1)
+
+    def spread_out(self, cells: Indices, entries: Any, fill: Any) -> Array:
+        """Put one entry into each of these cells of an array of shape (B, T, ...)."""
+        out = np.full((len(self.x), *entries.shape[1:]), fill, np.result_type(entries, type(fill)))
+        out[cells] = entries
+        return out.reshape(*self.shape, *entries.shape[1:])
+
+    def runs(self, length: int, transposed: bool, padlike: Mask) -> Indices:
         """List, in random order, the runs of cells along one axis that are surely no padding. Shape (R, length)."""
         cells = np.arange(len(self.x)).reshape(self.shape)
-        grid, usable = cells.T if transposed else cells, self.finite & ~self.padlike.ravel()
+        grid, usable = cells.T if transposed else cells, self.finite & ~padlike.ravel()
         starts = np.arange(grid.shape[1] - length + 1)[:: 1 + grid.size // _MOST_RUNS]
         runs = grid[:, starts[:, None] + np.arange(length)].reshape(-1, length)
         return np.random.default_rng(0).permutation(runs[usable[runs].all(axis=1)])
@@ -95,13 +116,15 @@ class Values:
         if not scaling.is_identity:
             slack = slack + (_FITTED_SLACK + self.rounding) * self.spread + 2 * self.rounding * np.abs(scaling.shift)
         slack = slack + _TINY * (self.rounding > _ROUNDING)
-        return self.rounding * np.abs(x) + slack + (self._of_sum and self._of_sum * np.abs(x).max(axis=-1, keepdims=True))
+        return (
+            self.rounding * np.abs(x) + slack + (self._of_sum and self._of_sum * np.abs(x).max(axis=-1, keepdims=True))
+        )
 
     @np.errstate(invalid="ignore", over="ignore")
     def differ(self, cells: Indices, expected: Array, scaling: Scaling, slack: Any = 0.0) -> Mask:
         """Compare these cells with the dataset's values. A number that is not finite, or was clipped, fits any."""
         x = self.x[cells]
-        fits = np.abs(x - (scaling.scale * expected + scaling.shift)) <= self.tolerance(x, scaling, slack)
+        fits = np.abs(x - scaling.apply(expected)) <= self.tolerance(x, scaling, slack)
         return ~(fits | ~(np.abs(x) < self.bound) & (expected == expected)).all(axis=1)
 
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
@@ -111,7 +134,7 @@ class Values:
         if not usable.any():
             return Scaling()
         x, y, rng = self.x[cells[usable]], y[usable].astype(np.float64), np.random.default_rng(0)
-        if len(x) > _FIT_CELLS or weights is not None:
+        if len(x) > _FIT_CELLS or (weights is not None and weights.min() < 1):
             weights = np.ones(len(x)) if weights is None else weights[usable]
             # Values that are rare, as sparse rewards are, say the most about the scale.
             rare = weights * (x[:, 0] != np.median(x[:, 0])) + 1e-12
@@ -153,9 +176,16 @@ def readings(array: Array, source: Source) -> Iterator[Values]:
     yield from one_hot
     if source.is_image and layouts and array.min() < 0:  # statistics per pixel do not survive a projection
         (form, cells), found = layouts[0], source.statistics
-        pixels = cells.reshape(-1, source.size) * (found["std"] + 1e-6).astype(np.float32) + found["mean"].astype(np.float32)
+        pixels = cells.reshape(-1, source.size) * (found["std"] + 1e-6).astype(np.float32) + found["mean"].astype(
+            np.float32
+        )
         features = source.features(pixels.round() if source.column.dtype.kind in "iu" else pixels)
         yield Values(features.reshape(*cells.shape[:2], -1), 10 * rounding, f"{form} standardised".strip(), source)
+
+
+def between(cells: Mask) -> Mask:
+    """Mark these cells of each row, and all that lie between them."""
+    return np.logical_or.accumulate(cells, axis=1) & np.logical_or.accumulate(cells[:, ::-1], axis=1)[:, ::-1]
 
 
 def rounding_of(array: Array) -> float:
@@ -184,7 +214,9 @@ def _layouts(array: Array, shape: tuple[int, ...]) -> Iterator[tuple[str, Array]
             if rest == (*held, width):
                 found.append(("stacked", np.moveaxis(array.reshape(n_rows, *held, width), -1, 1)))
             if len(rest) == len(held) + 2 and rest[2:] == held:
-                found.append(("stacked, and only each newest frame was compared", array.reshape(n_rows, *rest)[:, :, -1]))
+                found.append(
+                    ("stacked, and only each newest frame was compared", array.reshape(n_rows, *rest)[:, :, -1])
+                )
         for form, cells in found:
             yield form, cells.transpose(0, 1, *(2 + np.argsort(order)).astype(int))
 
@@ -203,4 +235,10 @@ def _least_squares(x: Array, y: Array, weights: Array, with_shift: bool) -> Scal
 
 @np.errstate(invalid="ignore")
 def _equal(a: Array, b: Array, share: float) -> Mask:
-    return np.asarray(((a == b) | (np.abs(a - b) <= (share and share / 4 * np.abs(a).max(axis=-1, keepdims=True))) | ((a != a) & (b != b))).all(axis=-1))
+    return np.asarray(
+        (
+            (a == b)
+            | (np.abs(a - b) <= (share and share / 4 * np.abs(a).max(axis=-1, keepdims=True)))
+            | ((a != a) & (b != b))
+        ).all(axis=-1)
+    )

@@ -1,0 +1,84 @@
+"""Brings the keys of a batch to rows first, then time, and reports those whose axes do not fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inspector.batches.audit.inputs import FLAGS, Key
+from inspector.batches.audit.masks import check_shared_attention, marks_of
+from inspector.batches.audit.report import Notes
+from inspector.core.indices import Mask
+
+_PER_STEP = ("observation", "next_observation", "action", "reward", "returns_to_go", "timestep", "mask", *FLAGS)
+
+
+def unflattened(keys: list[Key]) -> list[Key]:
+    """Give a flat batch of B * T cells its rows back, if `seq_lens` tells B or a mask shows where rows start."""
+    n_cells, width = max((len(key.array) for key in keys if key.role in _PER_STEP), default=0), 1
+    flat = {key.role: key.array.ravel() != 0 for key in keys if key.array.size == n_cells == len(key.array)}
+    if {"mask", "first"} <= flat.keys() and not flat["mask"].all() and all(k.role != "next_observation" for k in keys):
+        width = np.gcd.reduce([n_cells, *np.flatnonzero(flat["first"] | flat["mask"] & ~np.roll(flat["mask"], 1))])
+    for key in keys:
+        if key.role == "lengths" and not n_cells % key.array.size and key.array.max() <= n_cells // key.array.size:
+            width = n_cells // key.array.size
+    return [
+        replace(key, array=key.array.reshape(-1, width, *key.array.shape[1:])) if len(key.array) == n_cells else key
+        for key in keys
+    ] if width > 1 else keys  # fmt: skip
+
+
+def is_time_first(keys: list[Key], shape: tuple[int, ...]) -> bool | None:
+    """Tell whether time is the first of these two axes, if a mask is one run of marks along only one of them."""
+    for key in keys:
+        if key.role == "mask" and (marks := marks_of(key)) is not None and marks.shape == shape:
+            along_first, along_second = (np.diff(marks, axis=a).sum(axis=a).max(initial=0) <= 2 for a in (0, 1))
+            if along_first != along_second:
+                return bool(along_first)
+    return None
+
+
+def transposed(keys: list[Key], shape: tuple[int, ...], notes: Notes) -> list[Key]:
+    """Swap the axes of the keys beside data of shape (T, B). One that had rows first then fits no more."""
+    swapped = []
+    for key in keys:
+        own = key.array.shape
+        is_square = len(own) > 2 and key.role == "mask" and own[-2:] == (shape[0],) * 2
+        is_for_torch = own[:2] == shape[::-1] != shape and key.says("key_padding")
+        if is_for_torch and not key.says("src|tgt|memory"):
+            message = f"`{key.name}` has rows first and the data has time first, as only torch's attention layers want."
+            notes.add("shape-mismatch", key.name, message, severity="warning")
+        shares_axes = (own[1:2] == shape[1:] or own[:2] == shape[::-1]) and not (is_square or is_for_torch)
+        swapped.append(replace(key, array=key.array.swapaxes(0, 1)) if shares_axes else key)
+    notes.sentences.append("Time is the first axis.")
+    return swapped
+
+
+def with_rows_of(name: str, keys: list[Key], notes: Notes) -> list[Key]:
+    """Keep the keys that have as many rows as the named one, and report the fields that do not."""
+    n_rows = next(len(key.array) for key in keys if key.name == name)
+    for key in keys:
+        if len(key.array) == n_rows:
+            notes.checked |= {"shape-mismatch"} if key.role in _PER_STEP and key.name != name else set()
+        elif key.role == "mask" and key.array.ndim > 1 and key.array.size == key.array.shape[-1] ** 2:
+            check_shared_attention(key, notes)
+        elif key.role in _PER_STEP and not key.says("init|^[hc]_|rnn|carry"):
+            is_turned = key.array.shape[1:2] == (n_rows,)
+            cause = "its first two axes are swapped. Transpose it" if is_turned else "it has another number of rows"
+            notes.add("shape-mismatch", key.name, f"`{key.name}` does not fit `{name}`: {cause}.")
+    return [key for key in keys if len(key.array) == n_rows]
+
+
+def episode_marks(keys: list[Key], shape: tuple[int, ...]) -> tuple[Mask, Mask]:
+    """Find the cells where the batch marks a new episode, and those that follow a done flag."""
+    marked, after_done = np.zeros((2, *shape), bool)
+    for key in keys:
+        marks = marks_of(key) if key.role == "mask" else None
+        if marks is not None and marks.shape == (*shape, shape[1]):  # a step that cannot see the one before it
+            marked[:, 1:] |= marks.diagonal(-1, 1, 2) != marks.diagonal(0, 1, 2)[:, 1:]
+        elif key.array.size == marked.size and key.array.shape[:2] == shape:
+            array = key.array.reshape(shape).astype(np.float64)
+            changes = {"first": array[:, 1:] != 0, "segment": np.diff(array) != 0, "position": np.diff(array) <= 0}
+            marked[:, 1:] |= changes.get(str(key.role), False)
+            if key.role in FLAGS and key.role != "first":
+                after_done[:, 1:] |= (array[:, :-1] != 0) != (key.role == "not_done")
+    return marked, after_done
