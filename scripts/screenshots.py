@@ -22,6 +22,8 @@ DOCUMENTED = {
     "episodes": "episodes?source=sample:fetch_demos.hdf5&step=14",
     "padding": "padding",
     "windows": "windows?source=sample:pendulum.hdf5&step=7",
+    "your-batch": "your_batch",
+    "chunks": "windows?source=sample:fetch_demos.hdf5&preset=lerobot-diffusion&step=17",
     "checks": "checks?source=sample:cartpole_broken",
     "source": "source?source=sample:mountaincar.csv",
 }

@@ -50,6 +50,8 @@ class Panel(NamedTuple):
     notes: Sequence[str] = ()  # one per row, written after its last cell
     repeats: bool = False  # its padding repeats the nearest step
     start: int = 0  # the position of its first cell, in a figure whose columns are not paged through
+    is_label: bool = False  # its numbers are names, and get no colour
+    joins: bool = False  # it lies right under the panel before it, and has its colours
 
 
 def cells_figure(
@@ -57,16 +59,17 @@ def cells_figure(
 ) -> go.Figure:
     """These columns of the panels. A cell shows its number if there are no more columns than `numbers_up_to`."""
     first, stop, _ = columns.indices(max(panel.start + panel.values.shape[1] for panel in panels))
-    gaps = [(_TITLE_PIXELS if panel.title else _GAP_PIXELS) / row_pixels for panel in panels]
+    gaps = [(_TITLE_PIXELS if panel.title else 0 if panel.joins else _GAP_PIXELS) / row_pixels for panel in panels]
     total = sum(gaps) + sum(len(panel.values) for panel in panels)
     traces, annotations, top = [], [], 0.0
     ticks: list[tuple[float, str]] = []
-    for panel, gap in zip(panels, gaps, strict=True):
+    for panel, before, gap in zip(panels, [*panels[:1], *panels], gaps, strict=False):
         top += gap
+        colors = _colors(before if panel.joins else panel, stop - first <= numbers_up_to)
         ys = (top + 0.5 + np.arange(len(panel.values))).round(3)
         place = {"x0": first + panel.start, "dx": 1, "y": np.append(ys - 0.5, ys[-1] + 0.5)}
         bar = {"y": 1 - (top + len(ys) / 2) / total, "len": len(ys) / total, "thickness": 8, "ypad": 4, "nticks": 4}
-        traces += _heatmaps(panel, slice(first, stop), place, bar, stop - first <= numbers_up_to)
+        traces += _heatmaps(panel, slice(first, stop), place, colors | {"colorbar": bar}, stop - first <= numbers_up_to)
         traces += _outlines(panel, slice(first, stop), ys)
         ticks += zip(ys.tolist(), map(style.plain, panel.labels), strict=True)
         if panel.title:
@@ -108,13 +111,13 @@ def short_number(value: float) -> str:
 
 
 def _heatmaps(
-    panel: Panel, columns: slice, place: dict[str, Any], bar: dict[str, Any], numbered: bool
+    panel: Panel, columns: slice, place: dict[str, Any], colors: dict[str, Any], numbered: bool
 ) -> list[dict[str, Any]]:
     """One for the real cells and a clear one for the padding, each with gaps where the other has values."""
     values, real = panel.values[:, columns], panel.real[:, columns]
     numbers = values.astype(np.result_type(values.dtype, np.float32))
     finite, gap = np.isfinite(numbers), int(values.shape[1] <= _GRID_COLUMNS)
-    colors = _colors(panel, numbered) | {"showscale": bool(panel.title) and not panel.is_mask, "colorbar": bar}
+    colors = colors | {"showscale": bool(panel.title) and not panel.is_mask}
     traces, filler = [], REPEATED if panel.repeats else PADDING
     for name, cells, look in ((panel.name, real, colors), (filler, ~real, _scale([[0, _CLEAR], [1, _CLEAR]], 0, 1))):
         if not cells.any():
@@ -126,7 +129,11 @@ def _heatmaps(
         if numbered:
             words = np.array([[short_number(value) for value in row] for row in numbers.tolist()])
             font = {"size": 11} | ({} if cells is real else {"color": style.GREY})
-            trace |= {"text": np.where(cells, words, "").tolist(), "texttemplate": "%{text}", "textfont": font}
+            trace |= {
+                "text": np.where(cells & (real | finite), words, "").tolist(),
+                "texttemplate": "%{text}",
+                "textfont": font,
+            }
         traces.append(trace)
     return traces
 
@@ -135,6 +142,8 @@ def _colors(panel: Panel, numbered: bool) -> dict[str, Any]:
     """From the whole panel, so that they stay the same as its columns are paged through."""
     if panel.is_mask:
         return _scale([[0, style.SEQUENTIAL[0][1]], [1, style.ACCENT]], 0, 1)
+    if panel.is_label and numbered:
+        return _scale([[0, _PALE_SEQUENTIAL[0][1]], [1, _PALE_SEQUENTIAL[0][1]]], 0, 1)
     values = panel.values[panel.real & np.isfinite(panel.values)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
     if low < 0:

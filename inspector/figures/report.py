@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from inspector.analysis.returns import returns
+from inspector.analysis.source_names import with_short_names
 from inspector.analysis.summary import summarize
 from inspector.batches.windows import window_rows
 from inspector.checks.findings import Finding, Report, Severity
@@ -30,6 +31,7 @@ def report_html(ds: Dataset, title: str | None = None, report: Report | None = N
     if ds.n_episodes == 0:
         raise InspectorError("There is no episode to report on. Widen the selection.")
     report = check(ds) if report is None else report
+    ds = with_short_names(ds)
     parts = [
         *_summary(ds, summarize(ds), report),
         *_section("Distributions", _distributions, ds),
@@ -57,7 +59,7 @@ def _summary(ds: Dataset, summary: Mapping[str, Any], report: Report) -> Iterato
     elif n := ds.n_episodes - summary["n_complete_episodes"]:
         sentence += f" The return figures leave out {count(n, 'incomplete episode')}."
     if n := summary["n_non_finite_returns"]:
-        sentence += f" The return of {count(n, 'episode')} is NaN or infinite."
+        sentence += f" The return of {count(n, 'episode')} is NaN or infinite, and left out of these figures."
     yield html.text(sentence) + html.text(report.verdict, "Checks:")
     yield html.numbers(overview.headline_numbers(ds, summary))
     for title, notes in (("Assumed while loading", ds.assumptions), ("Changed since loading", ds.history)):

@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
+from inspector.batches.audit.inputs import read_batches
 from inspector.containers.urls import is_url
 from inspector.core.errors import OptionError
 from inspector.ui.session.view import View
@@ -45,12 +47,24 @@ def serve(
     server.stop()
 
 
-def show(source: Any, **options: Any) -> str:
-    """Open the app on a path, a URL, a `Dataset` or any other object that `load` takes, with `load`'s options.
+def show(source: Any, *, batch: Any = None, **options: Any) -> str:
+    """Open the app. A script waits here until Ctrl-C. A notebook or a prompt goes on, and the app serves until it ends.
 
-    A script waits here until Ctrl-C. A notebook or a prompt goes on, and the app serves until it ends.
-    Objects are shared with the app, not copied. Returns the app's address.
+    Args:
+        source: A path, a URL, a `Dataset` or any other object that `load` takes. Objects are shared, not copied.
+        batch: A batch from your own DataLoader, as `check_batch` takes it. The app then opens on Your batch.
+        **options: Those of `load`.
+
+    Returns:
+        The app's address.
+
+    Example:
+        inspector.show(ds, batch=next(iter(loader)))
     """
+    page, params = "", {}
+    if batch is not None:
+        page, params = "your_batch", {"batch": token_hex(4)}
+        SETTINGS.batches = {params["batch"]: read_batches(batch)}
     named = [source] if not isinstance(source, list | tuple) else source
     if named and all(isinstance(item, str | os.PathLike) for item in named):
         sources = tuple(item if is_url(item) else str(Path(item).expanduser().absolute()) for item in named)
@@ -58,7 +72,7 @@ def show(source: Any, **options: Any) -> str:
         sources = (_register(source),)
     SETTINGS.sources, SETTINGS.options = sources, options
     server = _start(LOOPBACK, None)
-    url = f"{server.url}/?{urlencode(View(sources, options).params(), doseq=True)}"
+    url = f"{server.url}/{page}?{urlencode({**View(sources, options).params(), **params}, doseq=True)}"
     if hasattr(sys, "ps1") or "ipykernel" in sys.modules:
         _announce(url, browser=True)
     else:

@@ -19,6 +19,7 @@ SAMPLES = {
     "fetch_demos.hdf5": "Fetch robot, no rewards",
     "cartpole_broken": "CartPole, broken on purpose",
 }
+BATCH_SAMPLE = f"{SAMPLE}lunarlander_mixed.npz"  # what the sample batches were drawn from
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Settings:
     options: dict[str, Any] = field(default_factory=dict)
     root: Path | None = None
     objects: dict[str, Any] = field(default_factory=dict)  # those given to `inspector.show`, by their source text
+    batches: dict[str, Any] = field(default_factory=dict)  # the last one given to it, by its name in the URL
 
 
 SETTINGS = Settings()

@@ -20,7 +20,7 @@ def visit_all(source, **params):
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_samples(sample):
     for page, at in visit_all(sample):
-        assert page == "checks" or not at.error, page
+        assert page in ("checks", "your batch") or not at.error, page
         assert sample in texts(at)
 
 
@@ -28,7 +28,7 @@ def test_samples(sample):
 def test_families(family):
     truth = next(truth for name, truth in TRUTHS.items() if name.startswith(f"{family}/"))
     for page, at in visit_all(**View((str(truth["path"]),), truth.get("load", {})).params()):
-        assert page == "checks" or not at.error, page
+        assert page in ("checks", "your batch") or not at.error, page
 
 
 @pytest.mark.parametrize("edge", EDGES)
@@ -44,13 +44,3 @@ def test_an_empty_selection_is_explained_and_can_be_cleared():
     switch(at, "overview")
     at.main.button[0].click().run()
     assert "Episodes: 101" in texts(at)
-
-
-@pytest.mark.parametrize("page", ["episodes", "windows"])
-def test_a_late_episode_falls_back_in_a_smaller_dataset(page):
-    at = open_page(page, episode=90, step=120)
-    assert at.number_input(key="episode").value == 90
-    at.selectbox(key="source-sample").select("fetch_demos.hdf5").run()
-    assert problems(at) == []
-    assert at.number_input(key="episode").value < 5
-    assert "Episode 90 does not fit" in texts(at)

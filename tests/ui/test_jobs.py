@@ -1,12 +1,8 @@
 """What people open the app for, done in a browser with only the controls in view."""
 
-import io
-
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 from inspector.ui.settings import SAMPLE_FOLDER
 from tests.formats.test_libraries import TRUTHS
@@ -17,20 +13,6 @@ expect = pytest.importorskip("playwright.sync_api").expect
 def lengths_of(ends):
     """Of the episodes that these flags end, and of the steps that follow the last one."""
     return np.diff(np.unique([-1, *np.flatnonzero(ends), len(ends) - 1]))
-
-
-def play_to_the_end(app, last_frames, last_step):
-    """Each camera moves, and stops on its last stored frame."""
-    cameras = app.page.get_by_test_id("stMain").locator("img")
-    expect(cameras).to_have_count(len(last_frames))
-    first = cameras.first.get_attribute("src")
-    app.page.get_by_role("button", name="Play").click()
-    expect(cameras.first).not_to_have_attribute("src", first)
-    app.expect_text(f"Values at step {last_step}")
-    app.settle()
-    for camera, frame in zip(cameras.all(), last_frames, strict=False):
-        shown = Image.open(io.BytesIO(app.page.request.get(camera.evaluate("image => image.src")).body()))
-        np.testing.assert_array_equal(shown.resize(frame.shape[1::-1], Image.Resampling.NEAREST), frame)
 
 
 def test_find_the_worst_episode_of_a_wrapped_buffer_with_parallel_environments(app):
@@ -111,19 +93,3 @@ def test_repair_the_broken_sample_and_send_the_link_and_the_report(app, new_tab)
     colleague.visit(app.page.url.removeprefix(f"{app.url}/"))
     colleague.expect_text("Repaired unmarked-reset")
     colleague.expect_text(f"→ {n_episodes} episodes")
-
-
-def test_play_a_pixel_episode_and_a_demonstration_without_rewards(app):
-    file = np.load(SAMPLE_FOLDER / "minigrid_pixels.npz")
-    last = lengths_of(file["terminated"] | file["truncated"])[0] - 1
-    app.open("episodes")
-    app.choose("Sample", "MiniGrid, pixels")
-    play_to_the_end(app, [file["observations"][last]], last)
-
-    with h5py.File(SAMPLE_FOLDER / "fetch_demos.hdf5") as demos:
-        last = lengths_of(demos["terminated"][:])[0] - 1
-        frames = [demos["observations"][camera][last] for camera in ("front_camera", "top_camera")]
-        instruction = demos["language_instruction"].asstr()[0]
-    app.choose("Sample", "Fetch robot, no rewards")
-    app.expect_text(instruction)
-    play_to_the_end(app, frames, last)

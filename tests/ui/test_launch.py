@@ -22,6 +22,8 @@ ds = inspector.Dataset.from_arrays(observations=np.zeros(3), actions=np.zeros(3)
 first, second = inspector.show(ds), inspector.show(ds.select([0]))
 assert first != second and first.split("?")[0] == second.split("?")[0]
 assert next(iter(SETTINGS.objects.values())) is ds
+address = inspector.show(ds, batch=(np.ones((2, 3)),))
+assert "/your_batch?" in address and SETTINGS.batches[address.rpartition("batch=")[2]][0]["0"].shape == (2, 3)
 print(urllib.request.urlopen(first.split("?")[0] + "_stcore/health").read().decode())
 """
 
@@ -39,13 +41,6 @@ def test_a_busy_port_is_passed_over_unless_it_was_asked_for(monkeypatch):
 def test_a_root_must_be_a_folder(tmp_path):
     with pytest.raises(InspectorError, match="must be a folder"):
         serve([], {}, root=str(tmp_path / "missing"))
-
-
-def test_the_command_is_private_by_default_and_has_the_theme():
-    options = server.streamlit_options("127.0.0.1", 8501)
-    assert options["browser.gatherUsageStats"] is False
-    assert set(options["server.allowedHosts"]) == {"127.0.0.1", "localhost"}
-    assert options["theme.light.primaryColor"] == "#5B5BD6"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

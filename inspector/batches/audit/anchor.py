@@ -73,7 +73,7 @@ def _with_bootstrap_mask(keys: list[Key], search: Search) -> list[Key]:
     roles, is_padded = {key.role for key in keys}, search.values.shape[1] == 1 and search.padlike.any()
 
     def is_one(key: Key) -> bool:
-        is_validity = roles & {"done", "not_done"} and (key.array.all() or (is_padded and key.label == "mask"))
+        is_validity = roles & {"done", "not_done"} and key.label == "mask" and (key.array.all() or is_padded)
         return key.says("^masks?$") and key.array.size == len(key.array) and not is_validity
 
     return [replace(key, role="not_done") if "next_observation" in roles and is_one(key) else key for key in keys]

@@ -21,6 +21,7 @@ from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import listed
 from inspector.core.errors import MappingError, OptionError
 
+_FEW_CELLS = 12  # too few to find statistics from
 # A finding is a symptom, and is dropped, if each of its rows has an error that causes it.
 _BROKEN_ROWS = ("steps-out-of-order", "crosses-episodes")
 _CAUSES = {
@@ -76,7 +77,7 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
 
 
 def _check_against(ds: Dataset, arrays: Mapping[str, Any], given: list[Key]) -> Notes:
-    catalogue = catalogue_of(ds)
+    catalogue, search = catalogue_of(ds), None
     for name, search in anchors(given, catalogue):
         keys, place = locate(name, search, given, notes := Notes())
         if place is None:
@@ -96,22 +97,28 @@ def _check_against(ds: Dataset, arrays: Mapping[str, Any], given: list[Key]) -> 
                     )
         notes.n_rows = len(place.hidden)
         return notes
-    return _not_found(given, catalogue)
+    return _not_found(given, catalogue, search is not None)
 
 
-def _not_found(keys: list[Key], catalogue: Catalogue) -> Notes:
+def _not_found(keys: list[Key], catalogue: Catalogue, has_actions: bool) -> Notes:
+    """`has_actions` says that the actions or rewards occur in the dataset, though at no one place."""
     _check_finite(keys, {}, notes := Notes())
     pairs = ((key, source) for key in keys for source in catalogue.matching(key, key.role or "observation"))
-    fitting = [f"`{key.name}`" for key, source in pairs if key.role != "reward" and any(readings(key.array, source))]
-    message = (
-        f"The values of {listed(dict.fromkeys(fitting))} could not be found in this dataset, at any scale. Check that "
-        "the batch was drawn from it, and turn off any augmentation."
-    )
+    fitting = [(key.name, source, one) for key, source in pairs if (one := next(readings(key.array, source), None))]
+    names = listed(dict.fromkeys(f"`{name}`" for name, source, _ in fitting if source.role != "reward"))
+    message = f"The values of {names} are not in this dataset, at any scale. Check that the batch was drawn from it."
     if not fitting:
         sources = [*catalogue.of("observation"), *catalogue.of("action")]
         shapes = listed(f"{source.name or source.role} {list(source.column.row_shape)}" for source in sources)
         message = f"No key has the shape of this dataset's steps: {shapes}. If one holds them, name it in `fields`."
-    if not notes.count(Severity.ERROR):
+    observations = [(source, values) for _, source, values in fitting if source.role == "observation"]
+    if has_actions and observations and all(s.is_image or len(v.x) < _FEW_CELLS for s, v in observations):
+        message = (
+            "The observations are not stored as they are, and the other keys are too alike to locate the rows. Check "
+            "a larger batch, or one from before any augmentation."
+        )
+        notes.add("not-in-dataset", keys[0].name, message, severity="info")
+    elif not notes.count(Severity.ERROR):
         notes.add("not-in-dataset", keys[0].name, message)
     return notes
 

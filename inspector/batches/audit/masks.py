@@ -71,7 +71,7 @@ def shown_by(keys: list[Key], padlike: Mask) -> Mask | None:
                 ways = [np.pad(way, ((0, 0), (0, 1))) | np.pad(way, ((0, 0), (1, 0))) for way in ways]
             if ways[0].shape == padlike.shape:
                 as_named, inverse = (int((~shown & ~padlike).sum()) for shown in ways)
-                is_inverse = inverse * (1 if polarity(key) is None else 2) < as_named and not (
+                is_inverse = inverse * (1 if polarity(key) is None else 10) < as_named and not (
                     key.says(_PARTIAL) and inverse
                 )
                 # A burn-in is real, although it is hidden.
@@ -120,7 +120,11 @@ def _check_mask(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
     expected = np.where(truth.real, on_real ^ is_inverted, np.where(truth.padding, on_real == is_inverted, np.nan))
     differs = (truth.real | truth.padding) if is_inverted else counted | hidden
     notes.traces[key.name] = Trace("mask", marks[..., None].astype(float), expected[..., None], differs, truth.steps)
-    notes.checked |= {"steps-masked", "shape-mismatch", *["padding-not-masked"] * bool((~truth.real).any())}
+    notes.checked |= {"shape-mismatch", *["padding-not-masked"] * bool((~truth.real).any())}
+    if truth.steps.max() < 0 and (~shown & ~truth.real & ~truth.padding).sum() > truth.padding.sum():
+        notes.skipped["steps-masked"] = f"the cells that {key.name} hides hold no pad value, so they may be steps"
+    else:
+        notes.checked.add("steps-masked")
     notes.checked |= {"inverted-mask"} if named is not None else set()
     notes.sentences.append(f"`{key.name}` is {'true' if key.array.dtype == bool else 'nonzero'} on {meaning[on_real]}.")
     severity = "error" if truth.proven else "warning"
@@ -133,21 +137,13 @@ def _check_mask(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
             cause = "It also hides real steps, so it was made for the other side or for other rows."
         elif not shown.all() and counted.sum(axis=1).max() <= 2:
             cause = "It is one step too long. Check the comparison with the lengths."
-        notes.add(
-            "padding-not-masked", key.name, f"`{key.name}` counts padding as real. {cause}", counted | hidden, severity
-        )
+        notes.add("padding-not-masked", key.name, f"`{key.name}` counts padding as real. {cause}", differs, severity)
     elif hidden.any():
-        cause = (
-            "It is one step too short."
-            if hidden.sum(axis=1).max() == 1
-            else "Make it from the lengths, not from the values."
-        )
+        cause = "It is one step too short." if hidden.sum(axis=1).max() == 1 else "Make it from the lengths."
         message = f"`{key.name}` hides real steps, which the model then never learns from. {cause}"
         notes.add("steps-masked", key.name, message, hidden, "warning" if is_partial else severity)
-    elif (spared := truth.real & ~shown & _own_episode(shown, truth)).any():
-        notes.sentences.append(
-            f"It also hides up to {spared.sum(axis=1).max():,} real steps of a row, as a burn-in or a prompt does."
-        )
+    elif most := (truth.real & ~shown & _own_episode(shown, truth)).sum(axis=1).max():
+        notes.sentences.append(f"It also hides up to {most:,} real steps of a row, as a burn-in or a prompt does.")
     return shown
 
 
@@ -156,25 +152,18 @@ def _check_attention(key: Key, marks: Mask, truth: Truth, notes: Notes) -> None:
     real, episodes, name = truth.real, truth.steps[..., 0], key.name
     is_blocking = marks.diagonal(axis1=1, axis2=2)[real].mean() < 0.5 if real.any() else False
     allowed = marks != is_blocking
-    used = allowed & real[:, :, None]
     notes.sentences.append(f"`{name}` is nonzero where a step may {'not ' * bool(is_blocking)}attend to another.")
     notes.checked |= {"not-causal", "shape-mismatch", *["padding-not-masked"] * bool(truth.padding.any())}
-    later, others = (
-        np.triu(used & real[:, None], 1).any(axis=2),
-        (used & real[:, None] & (episodes[:, :, None] != episodes[:, None])).any(axis=2),
-    )
+    pairs = real[:, :, None] & real[:, None]
+    later = np.triu(allowed & pairs, 1).any(axis=2)
+    others = (allowed & pairs & (episodes[:, :, None] != episodes[:, None])).any(axis=2)
     if polarity(key) is not None and polarity(key) == is_blocking:
         notes.add("inverted-mask", name, f"`{name}` is the opposite of what its name says. Negate it.", real)
     elif later.any():
-        is_both_ways = (
-            np.tril(used, -1).any()
-            and (used == (allowed.swapaxes(1, 2) & real[:, :, None]))[real[:, :, None] & real[:, None]].all()
-        )
-        message = (
-            f"`{name}` lets a step attend to later ones. Unless the model is an encoder, make it lower triangular."
-        )
+        is_both_ways = (allowed == allowed.swapaxes(1, 2))[pairs].all()
+        message = f"`{name}` lets a step attend to later ones. Unless the model is an encoder, make it causal."
         notes.add("not-causal", name, message, later, "warning" if is_both_ways else "error")
-    elif (padded := (used & truth.padding[:, None]).any(axis=2)).any():
+    elif (padded := (allowed & real[:, :, None] & truth.padding[:, None]).any(axis=2)).any():
         message = f"`{name}` lets real steps attend to padding. Combine it with the padding mask."
         notes.add("padding-not-masked", name, message, padded, "error" if truth.proven else "warning")
     elif others.any():
@@ -198,17 +187,10 @@ def _check_lengths(key: Key, truth: Truth, notes: Notes) -> bool:
     notes.checked |= {"steps-masked", *["padding-not-masked"] * bool(truth.padding.any())}
     severity = "error" if truth.proven else "warning"
     if (lengths > most).any():
-        notes.add(
-            "padding-not-masked",
-            key.name,
-            f"`{key.name}` counts padding as steps. Take it before padding.",
-            lengths > most,
-            severity,
-        )
+        message = f"`{key.name}` counts padding as steps. Take it before padding."
+        notes.add("padding-not-masked", key.name, message, lengths > most, severity)
     elif (lengths < least - 1).any() or (lengths < least).all():
-        notes.add(
-            "steps-masked", key.name, f"`{key.name}` is less than the steps of its row.", lengths < least, severity
-        )
+        notes.add("steps-masked", key.name, f"`{key.name}` is less than its row's steps.", lengths < least, severity)
     else:
         notes.sentences.append(f"`{key.name}` counts each row's steps.")
     return True
@@ -221,17 +203,9 @@ def _fitted(
     (main_name, main), width = next(iter(truths.items())), marks.shape[1]
     by_name = [*(other.name for other in keys if other.name in truths and key.is_named_after(other)), *truths]
     if name := next((name for name in by_name if truths[name].real.shape[1] == width), None):
-        truth = truths[name]
-        if (
-            marks.shape == marks.shape[::-1]
-            and min(_errors(key, marks.T, truth).values()) == 0 < min(_errors(key, marks, truth).values())
-            and (marks != marks.T).any()
-        ):
-            notes.add(
-                "shape-mismatch",
-                key.name,
-                f"`{key.name}` has its two axes the other way round than `{name}`. Transpose it.",
-            )
+        truth, is_square = truths[name], marks.shape == (len(marks),) * 2
+        if is_square and min(_errors(key, marks.T, truth).values()) == 0 < min(_errors(key, marks, truth).values()):
+            notes.add("shape-mismatch", key.name, f"`{key.name}` has its axes swapped against `{name}`. Transpose it.")
             return marks, None
         return marks, truth
     n_tokens, remainder = divmod(width, main.real.shape[1])
@@ -239,14 +213,10 @@ def _fitted(
         return marks[(slice(None), *[slice(None, None, n_tokens)] * (marks.ndim - 1))], main
     has_data = any(other.role != "mask" and other.array.shape[1:2] == (width,) for other in keys)
     if width == main.real.shape[1] - 1 and (has_data or key.says(_SHIFTED)):
-        return marks, Truth(
-            main.real[:, 1:] & main.real[:, :-1],
-            main.padding[:, 1:] & main.padding[:, :-1],
-            main.steps[:, :-1],
-            main.proven,
-        )
+        real, padding = (cells[:, 1:] & cells[:, :-1] for cells in (main.real, main.padding))
+        return marks, Truth(real, padding, main.steps[:, :-1], main.proven)
     if not (has_data or width == 1 or key.says("action_mask")):
-        message = f"`{key.name}` has {width:,} columns, and `{main_name}` has {main.real.shape[1]:,} steps. Make both as long."
+        message = f"`{key.name}` has {width:,} columns, but `{main_name}` has {main.real.shape[1]:,} steps."
         notes.add("shape-mismatch", key.name, message)
     return marks, None
 
@@ -277,7 +247,9 @@ def truth_from_data(arrays: list[Array], keys: list[Key]) -> Truth:
             is_beyond = lengths > (chance + 1 if chance else 0)
         padding |= end & is_beyond[:, None]
     is_repeat = (padding & shown & ~np.logical_and.reduce([one.blank for one in values])).any()
-    return Truth(inner, padding, np.full((*padlike.shape, 2), -1), not (is_discrete or is_repeat))
+    # What a mask hides at the ends of rows that have no padding may be leftovers, or the next episode.
+    real = inner if padding.sum() > (~shown).sum() / 10 else inner & between(shown)
+    return Truth(real, padding, np.full((*padlike.shape, 2), -1), not (is_discrete or is_repeat))
 
 
 def _errors(key: Key, marks: Mask, truth: Truth) -> dict[bool, int]:
@@ -293,9 +265,8 @@ def _faults(key: Key, shown: Mask, truth: Truth) -> tuple[Mask, Mask]:
         hidden &= so_far == 1
     elif key.says(_PARTIAL) and shown.any():
         shows_some = (shown & real).any(axis=1, keepdims=True)  # a short row may be all burn-in
-        hidden &= (to_come == 1 + key.says(r"target|label|next|shift")) & (
-            shows_some | (so_far > 1) & ~(shown & real).any()
-        )
+        newest = to_come == 1 + key.says("target|label|next|shift")
+        hidden &= newest & (shows_some | (so_far > 1) & ~(shown & real).any())
     elif polarity(key) is None and (n_hidden := int(shown.any(axis=0).argmax())) > 1:
         hidden[:, :n_hidden] &= not (shown[:, n_hidden] >= real[:, n_hidden]).all()  # the same burn-in in every row
     return truth.padding & shown, hidden

@@ -34,7 +34,7 @@ class Order:
         ends = segments.flat[before], segments.flat[self.after]
         self.is_broken = ~is_fine & is_told & ~place.cut_short[ends[0]] & ~place.cut_short[ends[1]]
         self.is_seam = ~self.is_same & (timeline.left(earlier) <= abs(wanted)) & (timeline.steps(later) < abs(wanted))
-        self.is_known = (ends[0] == ends[1]) | place.is_sure
+        self.is_known = (ends[0] == ends[1]) | place.is_sure & place.was_sure[ends[0]] & place.was_sure[ends[1]]
 
     def judge(self, name: str, after_done: Mask, notes: Notes) -> None:
         if self.place.width == 1:
@@ -56,7 +56,7 @@ class Order:
         elif crosses.any():
             message = f"{runs_on}, and only a done flag marks that. The model must reset its state or attention there."
             notes.add("crosses-episodes", name, message, self._cells(crosses), "warning")
-        elif self.is_broken.any():
+        elif self.is_broken.any() and not self.place.is_sure:
             message = f"No run of steps in this dataset holds a row of `{name}`, although each of its cells occurs."
             notes.add("not-in-dataset", name, message, self._cells(self.is_broken))
         notes.checked |= {"steps-out-of-order"} if len(self.after) else set()

@@ -49,11 +49,15 @@ class Placement:
         any key has in a row."""
         self.search, self.timeline, self.stride = search, search.source.timeline, stride
         values, self.width = search.values, search.values.shape[1]
-        self.padlike, self.hidden = search.padlike, np.zeros(values.shape, bool) if shown is None else ~shown
-        definite = ~self.padlike & values.finite.reshape(values.shape)
+        self.hidden, finite = (
+            np.zeros(values.shape, bool) if shown is None else ~shown,
+            values.finite.reshape(values.shape),
+        )
+        self.padlike = search.padlike | self.hidden & ~finite
+        definite = ~self.padlike & finite
         self.solid = (~self.padlike | between(definite)).ravel()  # the cells that cannot be padding at a row's end
         self.wanted = self.solid | (shown is not None and shown.ravel())
-        self._open = self.solid | ~self.hidden.ravel()
+        self._open = self.solid | (~self.hidden & finite).ravel()
         self._starts = np.append(breaks | (np.arange(self.width) % LONGEST_RUN == 0), True)  # of pieces
         self._least_cells = max(1, min(widest, self.timeline.lengths.mean()) / 4)  # that each alternative will cost
         self._found: list[tuple[Frame, Indices, Array, Mask]] = []
@@ -187,7 +191,7 @@ class Placement:
 
     def _walk(self, cells: Indices, slots: Indices) -> Any:
         """Follow the row from these places in both directions. Yields (which places, cells, slots) while they match."""
-        timeline = self.timeline
+        timeline, hidden = self.timeline, self.hidden.ravel()
         yield np.arange(len(cells)), cells, slots
         for direction in (1, -1):
             tried, at, here, step = np.arange(len(cells)), cells, slots, direction * self.stride
@@ -196,7 +200,11 @@ class Placement:
                 goes_on[goes_on] = self._open[at[goes_on] + direction]
                 tried, at, before = tried[goes_on], at[goes_on] + direction, here[goes_on]
                 here, fits = _step(self.search, at, before, step)
-                fits &= self.solid[at] | (timeline.episodes[here] == timeline.episodes[before])
+                fits &= (
+                    self.solid[at]
+                    | (hidden[at] != hidden[at - direction])
+                    | (timeline.episodes[here] == timeline.episodes[before])
+                )
                 tried, at, here = tried[fits], at[fits], here[fits]
                 yield tried, at, here
 
@@ -230,7 +238,7 @@ def _step(search: Search, cells: Indices, slots: Indices, step: int) -> tuple[In
 
 def orientation(search: Search, choices: tuple[bool, ...]) -> tuple[bool, int]:
     """Find whether time is the first axis, and how many steps lie between neighbouring cells."""
-    shares = {(choices[0], 1): 0.3}
+    shares = {(choices[0], 1): 0.2}
     for transposed in choices:
         # The longer a run, the less it follows by chance where there are few states.
         runs = max(

@@ -8,7 +8,7 @@ from inspector.batches.audit.sources import Source
 from inspector.batches.audit.values import Scaling, Values
 from inspector.core.indices import Array, Indices, Mask, expand_runs
 
-_PROBES = 24
+_PROBES, _POLISHED_CELLS = 24, 10_000
 _PROBE_CANDIDATES = 200_000  # in all
 _COMPARED_AT_ONCE = 2**17
 _REFINEMENTS = 5
@@ -21,7 +21,8 @@ class Search:
 
     def __init__(self, values: Values, source: Source, scaling: Scaling) -> None:
         self.values, self.source, self.scaling = values, source, scaling
-        is_scaled_zero = (np.abs(values.x - scaling.shift) <= 1e-6 * np.abs(values.x)).all(axis=1).reshape(values.shape)
+        errors = np.abs(values.x - scaling.shift) - 2 * values.rounding * np.abs(values.x)
+        is_scaled_zero = (errors <= 1e-4 * values.spread * (not scaling.is_identity)).all(axis=1).reshape(values.shape)
         self.blank, self.padlike = values.blank | is_scaled_zero, values.padlike | is_scaled_zero
 
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
@@ -65,16 +66,37 @@ def probes_of(values: Values) -> Indices:
 
 def find_scaling(values: Values, source: Source, *, any_statistics: bool) -> Search | None:
     """Find the scaling under which most cells are in the source: a usual one or, if asked, any at all."""
-    probes, best, most = probes_of(values), None, 0.25 if source.column.dtype.kind == "f" else 0.5
+    probes, best, most = (
+        probes_of(values),
+        None,
+        0.25 if source.column.dtype.kind == "f" and not any_statistics else 0.5,
+    )
     for scaling in _scalings(values, source, probes, any_statistics):
         search = Search(values, source, scaling)
         if (share := np.count_nonzero(search.counts(probes)) / len(probes)) > most:
             best, most = search, share
         if most > 0.8:
             break
-    if best and most > 0.8 and not any(best.scaling is earlier for earlier in source.recent):
-        source.recent = [best.scaling, *source.recent[:3]]
+    if best and not best.scaling.is_identity:
+        best = _polished(best, probes)
+        source.recent = [best.scaling, *(earlier for earlier in source.recent if earlier is not best.scaling)][:4]
     return best
+
+
+def _polished(search: Search, probes: Indices) -> Search:
+    """Improve a scaling that misses some cells, as statistics in float32 or a dimension that seldom varies make it."""
+    values = search.values
+    cells = np.flatnonzero((np.abs(values.x) < values.bound).all(axis=1) & ~search.padlike.ravel())
+    cells = cells[:: len(cells) // _POLISHED_CELLS + 1]
+    for _ in range(3):
+        if not len(missed := cells[search.counts(cells) == 0]):
+            break
+        probes = np.union1d(probes, missed[:: len(missed) // _PROBES + 1])
+        better = Search(values, search.source, _refined(values, search.source, probes, search.scaling))
+        if (better.counts(cells) == 0).sum() >= len(missed):
+            break
+        search = better
+    return search
 
 
 def scaling_text(values: Values, source: Source | None, scaling: Scaling) -> str:
@@ -126,10 +148,8 @@ def _scalings(values: Values, source: Source, probes: Indices, any_statistics: b
     if not any_statistics or len(probes) < _PROBES // 4:  # so few cells would fit a line by chance
         return
     mean, spread = source.moments
-    own_mean, own_spread = (
-        values.x[values.finite & ~values.blank.ravel()].mean(axis=0),
-        np.where(values.spread, values.spread, 1),
-    )
+    cells = np.union1d(np.flatnonzero(values.finite & ~values.blank.ravel()), probes)
+    own_mean, own_spread = values.x[cells].mean(axis=0), np.where(values.spread, values.spread, 1)
 
     def distance(scaling: Scaling) -> float:
         shifted = np.abs(scaling.apply(mean) - own_mean) / own_spread

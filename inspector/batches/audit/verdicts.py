@@ -7,7 +7,7 @@ import numpy as np
 
 from inspector.batches.audit.axes import episode_marks
 from inspector.batches.audit.fields import FieldCheck, Outcome
-from inspector.batches.audit.hypotheses import SAME, inside, stored
+from inspector.batches.audit.hypotheses import LINE, SCALE, inside, stored
 from inspector.batches.audit.inputs import FLAGS, Key
 from inspector.batches.audit.masks import Truth
 from inspector.batches.audit.order import Order
@@ -151,7 +151,7 @@ class Verdicts:
         )
         is_other_clock = role == "timestep" and (values.shape[1] == 1 or (values.x % 1).any())  # as in diffusion
         is_relabelled = key.says("goal") or (has_goal and role in ("reward", *FLAGS))
-        is_guess = not self.place.is_sure and outcome.hypothesis.fit != SAME and role != "action"
+        is_guess = not self.place.is_sure and outcome.hypothesis.fit in (SCALE, LINE) and role != "action"
         if is_estimate or is_relabelled or (is_other_clock and share > 0.5) or (is_guess and share > 0.25):
             return None
         if source is None or name == "wrong-n-step-reward" or (share < 0.5 and name != "misaligned-field"):

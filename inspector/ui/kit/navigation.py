@@ -7,16 +7,27 @@ import streamlit as st
 
 from inspector.ui.session.state import session
 
-PAGES = ("overview", "episodes", "features", "padding", "windows", "checks", "compare", "export", "source")
+PAGES = (
+    "overview",
+    "episodes",
+    "features",
+    "padding",
+    "windows",
+    "your batch",
+    "checks",
+    "compare",
+    "export",
+    "source",
+)
 _FOLDER = Path(__file__).parents[1] / "pages"
 
 
 def page_file(name: str) -> Path:
-    return _FOLDER / f"{name}.py"
+    return _FOLDER / f"{name.replace(' ', '_')}.py"
 
 
 def as_page(name: str) -> Any:
-    return st.Page(page_file(name), title=name.capitalize(), url_path=name, default=name == PAGES[0])
+    return st.Page(page_file(name), title=name.capitalize(), url_path=page_file(name).stem, default=name == PAGES[0])
 
 
 def link(label: str, page: str, *, icon: str | None = ":material/arrow_forward:", **params: object) -> None:
