@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import batches, exporting, files, memory, opening, racing, sequences
+from benchmarks import batches, exporting, files, memory, opening, own_batch, racing, sequences
 from benchmarks.data import MEAN_LENGTHS, generate
 
 RACES = {
@@ -67,9 +67,19 @@ def peaks(n_steps: int) -> None:
 @main.command()
 @click.option("--gigabytes", default=6.0, show_default=True, help="Twice this must be free on the disk.")
 def images(gigabytes: float) -> None:
-    """Browse, check and convert an image dataset."""
+    """Browse, check and convert an image dataset, and check a batch of it."""
     with _scratch() as folder:
         _print_table(f"{gigabytes:g} GB of images", memory.ONE_JOB_COLUMNS, memory.images(gigabytes, folder))
+
+
+@main.command("check-batch")
+@click.option("--steps", "n_steps", default=1_000_000, show_default=True)
+def checking(n_steps: int) -> None:
+    """Check right and wrong batches against a dataset."""
+    for kind in MEAN_LENGTHS:
+        with _scratch() as folder:
+            rows = own_batch.timings(generate(n_steps, kind), folder)
+            _print_table(f"{n_steps:,} steps in {kind} episodes", own_batch.COLUMNS, rows)
 
 
 @main.command("app")

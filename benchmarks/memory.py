@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import inspector
-from benchmarks import files, opening
+from benchmarks import files, opening, own_batch
 from benchmarks.data import Steps, generate
 from benchmarks.racing import figure, require_agreement, verdict
 from benchmarks.usage import Usage, measure
@@ -70,6 +70,8 @@ def images(gigabytes: float, folder: Path) -> Iterator[Row]:
     path = files.images(steps, folder / "images")
     for name, prepare in (("One episode", _episode), ("One window of 20", _window)):
         yield _row(name, measure(prepare, path))
+    usage = measure(_own_batch, path)
+    yield _row("Check a batch of 256 x 20", usage, verdict("1,000 MB", usage.peak < _IMAGES_PEAK))
     for job in JOBS:
         usage = _job(job, steps, path)
         yield _row(job[0].upper() + job[1:], usage, verdict("1,000 MB", usage.peak < _IMAGES_PEAK))
@@ -121,6 +123,11 @@ def _window(path: Path) -> Callable[[], Any]:
     windows = inspector.windows(inspector.load(path), 20)
     windows[0]  # loads the code, which would count as read
     return lambda: windows[len(windows) // 2]["observations"].shape
+
+
+def _own_batch(path: Path) -> Callable[[], Any]:
+    batch = inspector.windows(inspector.load(path), 20).sample(256, seed=0)
+    return lambda: own_batch.require_errors(inspector.check_batch(batch, inspector.load(path)), [])
 
 
 def _opening(open_file: Callable[[Path], Any], small: Path, path: Path) -> Callable[[], Any]:

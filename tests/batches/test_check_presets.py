@@ -52,6 +52,18 @@ def test_transitions(preset, kind, n_steps):
     )
 
 
+def test_presets_are_named_where_states_recur_and_rewards_are_rare():
+    ds = DATA["discrete"]()
+    assert_silent_and_named(inspector.windows(ds, preset="dreamer").sample(24, seed=1), ds, "dreamer")
+    assert_silent_and_named(inspector.transitions(ds, 3, 0.9).sample(128, seed=3), ds, "default")
+
+
+def test_a_stride_that_fits_a_few_short_rows_by_chance_raises_no_alarm():
+    ds = rollout("blackjack")
+    chosen = np.sort(np.random.default_rng(4).choice(len(ds), 5, replace=False))
+    assert_silent_and_named(inspector.pad(ds.select(chosen)), ds, "default")
+
+
 def test_a_dataset_without_actions():
     ds = varied(vectors, actions=False)
     assert_silent_and_named(inspector.windows(ds).sample(16, seed=0), ds, "d3rlpy")

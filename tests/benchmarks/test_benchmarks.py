@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import inspector
-from benchmarks import commands, memory
+from benchmarks import commands, memory, own_batch
 from benchmarks.data import generate
 from benchmarks.racing import COLUMNS, DisagreementError, Entrant, Peer, Race, run_race
 from benchmarks.usage import measure
@@ -40,6 +40,14 @@ def test_a_sampled_batch_is_checked_too(tmp_path):
     doubled = inspector.windows(STEPS.dataset(), 20, return_scale=0.5)
     with pytest.raises(DisagreementError, match="returns_to_go"):
         list(run_race(replace(race, ours=replace(race.ours, run=lambda: doubled.sample(8)), peers=()), rounds=1))
+
+
+def test_a_checked_batch_is_timed_only_with_the_right_verdict(tmp_path, monkeypatch):
+    assert len(next(own_batch.timings(STEPS, tmp_path))) == len(own_batch.COLUMNS)
+    monkeypatch.setattr(own_batch, "CASES", {"Right": ("d3rlpy", dict, ["wrong-timesteps"])})
+    (tmp_path / "again").mkdir()
+    with pytest.raises(DisagreementError, match="wrong-timesteps"):
+        next(own_batch.timings(STEPS, tmp_path / "again"))
 
 
 def test_an_absent_peer_is_named():

@@ -31,15 +31,24 @@ def anchors(keys: list[Key], catalogue: Catalogue) -> Iterator[tuple[str, Search
             yield search
 
 
-def locate(name: str, search: Search, keys: list[Key], notes: Notes) -> tuple[list[Key], Placement | None]:
-    """Place the rows of the named key, unless their place may be chance. Also gives the keys, with rows first."""
+def layouts(name: str, search: Search, keys: list[Key]) -> list[tuple[bool, int]]:
+    """Give the likeliest (time is first, stride) of the named key, and then the plainest that its shapes allow."""
     shape, array = search.values.shape, next(key.array for key in keys if key.name == name)
     if len(search.values.x) > _MOST_CELLS:
         raise LimitError(f"The batch has {len(search.values.x):,} cells, over {_MOST_CELLS:,}. Check a smaller one.")
     others = [key.array for key in keys if key.role in ("action", "reward", "returns_to_go")]
     is_plain = array.shape[:2] == shape and min(shape) > 1 and "stacked" not in search.values.form
     by_shapes = is_plain and all(other.shape[1:2] == shape[1:] for other in others) and axes.is_time_first(keys, shape)
-    is_time_first, stride = orientation(search, (False, True) if by_shapes is None else (by_shapes,))
+    likeliest = orientation(search, (False, True) if by_shapes is None else (by_shapes,))
+    return list(dict.fromkeys([likeliest, (bool(by_shapes), 1)]))
+
+
+def locate(
+    name: str, search: Search, keys: list[Key], layout: tuple[bool, int], notes: Notes
+) -> tuple[list[Key], Placement | None]:
+    """Place the rows of the named key, unless their place may be chance. Also gives the keys, with rows first."""
+    is_time_first, stride = layout
+    shape, array = search.values.shape, next(key.array for key in keys if key.name == name)
     if is_time_first:
         keys = axes.transposed(keys, shape, notes)
         values = next(one for one in readings(array.swapaxes(0, 1), search.source) if one.form == search.values.form)

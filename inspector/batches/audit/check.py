@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from inspector.batches.audit import axes, masks
-from inspector.batches.audit.anchor import anchors, locate
+from inspector.batches.audit.anchor import anchors, layouts, locate
 from inspector.batches.audit.equality import equal_presets
 from inspector.batches.audit.fields import explain_fields
 from inspector.batches.audit.inputs import IGNORE, OTHER, Key, label_keys, read_batches
 from inspector.batches.audit.masks import Truth
 from inspector.batches.audit.report import BatchReport, Notes, report_of
+from inspector.batches.audit.search import Search
 from inspector.batches.audit.sources import Catalogue, catalogue_of
 from inspector.batches.audit.values import readings
 from inspector.batches.audit.verdicts import Verdicts
@@ -79,25 +80,36 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
 def _check_against(ds: Dataset, arrays: Mapping[str, Any], given: list[Key]) -> Notes:
     catalogue, search = catalogue_of(ds), None
     for name, search in anchors(given, catalogue):
-        keys, place = locate(name, search, given, notes := Notes())
-        if place is None:
+        tries = (_check_from(ds, arrays, given, name, search, layout) for layout in layouts(name, search, given))
+        if (notes := next(tries)) is None:
             continue
-        fields = explain_fields(name, place, keys, catalogue)
-        verdicts = Verdicts(fields, notes)
-        if search.source.role != "observation" and verdicts.has_other_observations():
-            continue
-        masks.check_masks(verdicts.keys, verdicts.truths, notes)
-        _check_finite(verdicts.keys, verdicts.truths, notes)
-        if presets := equal_presets(ds, arrays, fields):
-            notes.sentences.append(f"Equal to the preset {' and to '.join(presets)}.")
-            for i, one in enumerate(notes.findings):  # a key of one number a row may be the user's own
-                if one.id != "non-finite" and one.severity != Severity.INFO and arrays[one.key].ndim > 1:
-                    notes.findings[i] = replace(
-                        one, severity=Severity.INFO, message=f"{one.message} So does the preset."
-                    )
-        notes.n_rows = len(place.hidden)
+        # In a few short rows, a stride or a swap of axes can fit by chance. It must not be the cause of an alarm.
+        if notes.count(Severity.ERROR) and (plain := next(tries, None)) and not plain.count(Severity.ERROR):
+            return plain
         return notes
     return _not_found(given, catalogue, search is not None)
+
+
+def _check_from(
+    ds: Dataset, arrays: Mapping[str, Any], given: list[Key], name: str, search: Search, layout: tuple[bool, int]
+) -> Notes | None:
+    """Run every check from where the named key lies. Gives None if that key does not locate the batch."""
+    keys, place = locate(name, search, given, layout, notes := Notes())
+    if place is None:
+        return None
+    fields = explain_fields(name, place, keys, catalogue_of(ds))
+    verdicts = Verdicts(fields, notes)
+    if search.source.role != "observation" and verdicts.has_other_observations():
+        return None
+    masks.check_masks(verdicts.keys, verdicts.truths, notes)
+    _check_finite(verdicts.keys, verdicts.truths, notes)
+    if presets := equal_presets(ds, arrays, fields):
+        notes.sentences.append(f"Equal to the preset {' and to '.join(presets)}.")
+        for i, one in enumerate(notes.findings):  # a key of one number a row may be the user's own
+            if one.id != "non-finite" and one.severity != Severity.INFO and arrays[one.key].ndim > 1:
+                notes.findings[i] = replace(one, severity=Severity.INFO, message=f"{one.message} So does the preset.")
+    notes.n_rows = len(place.hidden)
+    return notes
 
 
 def _not_found(keys: list[Key], catalogue: Catalogue, has_actions: bool) -> Notes:

@@ -50,9 +50,9 @@ def _windows(ds: Dataset, name: str, check: FieldCheck) -> Tries:
         check.catalogue.scalers[name] = {option: getattr(fitted, option) for option in SCALERS}
     rows, frame = window_rows(ds, context, name, **check.catalogue.scalers[name]), check.place.frame
     at_anchor = frame.cells % check.place.width == min(-rows.spans["observations"].offsets[0], check.place.width - 1)
-    first, last = check.place.edge(last=False), check.place.edge(last=True)
-    start = first._replace(slots=(first.slots - first.cells % check.place.width).clip(0))
-    for own, (episodes, steps) in _places(check, [frame.only(at_anchor), first, last, start], rows.row_bytes):
+    edges = [check.place.edge(last=False), check.place.edge(last=True)]
+    starts = [edge._replace(slots=(edge.slots - edge.cells % check.place.width).clip(0)) for edge in edges]
+    for own, (episodes, steps) in _places(check, [frame.only(at_anchor), *edges, *starts], rows.row_bytes):
         yield own, rows.at(episodes, np.minimum(steps, rows.anchors.lengths[episodes] - 1))
 
 
@@ -78,12 +78,11 @@ def _padded(ds: Dataset, name: str, check: FieldCheck) -> Tries:
 
 
 def _transitions(ds: Dataset, name: str, check: FieldCheck) -> Tries:
-    n, gammas = (
-        check.batch.horizon.n,
-        [one.hypothesis.discount for one in check.outcomes.values() if one.role == "reward"],
-    )
-    largest = [float(key.array.max()) for key in check.keys if key.label == "discount"]
-    gammas += [round(value ** (1 / span), 6) for value in largest if 0 < value <= 1 for span in {1, n}]
+    n = check.batch.horizon.n
+    gammas = [one.hypothesis.discount for one in check.outcomes.values() if one.role == "reward"]
+    # Sparse rewards may not show the discount. A discount key holds it to the power of each row's span.
+    least = [float(key.array[key.array > 0].min(initial=1)) for key in check.keys if key.label == "discount"]
+    gammas += [round(value ** (1 / span), 6) for value in least for span in {1, n}]
     for gamma in dict.fromkeys([*filter(None, gammas), 0.99]) if check.place.width == 1 else ():
         rows = transition_rows(ds, n, gamma, name)
         for own, (episodes, steps) in _places(check, [check.place.frame], rows.row_bytes):
