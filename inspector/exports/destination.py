@@ -3,16 +3,14 @@
 import glob
 import os
 import shutil
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inspector.core.errors import InspectorError
+from filelock import FileLock
 
-if sys.platform != "win32":
-    import fcntl
+from inspector.core.errors import InspectorError
 
 _SUFFIX = ".partial"
 _NAME_LETTERS = 40  # of the output's name in the temporary one, which must stay within the system's limit
@@ -116,19 +114,13 @@ def _explained(path: str | os.PathLike[str]) -> Iterator[None]:
 @contextmanager
 def _claimed(folder: Path) -> Iterator[None]:
     """Hold a lock that the system releases even if this process is killed."""
-    with (folder / "lock").open("wb", buffering=0) as lock:
-        if sys.platform != "win32":
-            with suppress(OSError):  # a file system without locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                lock.write(b"claimed")
+    with FileLock(folder / "lock"):
+        (folder / "claimed").touch()  # until now, a free lock does not mean that the folder was abandoned
         yield
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
     """Remove what a killed export to the same name left behind."""
-    if sys.platform != "win32":
-        for path in folder.glob(f"{glob.escape(prefix)}*{_SUFFIX}/lock"):
-            with suppress(OSError), path.open("r+b") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if lock.read() == b"claimed":
-                    shutil.rmtree(path.parent)
+    for path in folder.glob(f"{glob.escape(prefix)}*{_SUFFIX}/claimed"):
+        with suppress(OSError), FileLock(path.with_name("lock"), blocking=False):
+            shutil.rmtree(path.parent)

@@ -94,7 +94,7 @@ def test_the_python_and_the_command_give_the_download(tmp_path, monkeypatch, off
 
 def test_it_asks_for_what_the_target_needs_and_names_what_is_lost(tmp_path, offers):
     at = open_page("export", plain(["unknown", "open"]), to="minari")
-    assert "Otherwise set “Unknown ends” to terminated or truncated" in texts(at)
+    assert "Otherwise set *Unknown ends* to terminated or truncated" in texts(at)
     assert not offers
     assert problems(at.selectbox(key="unknown_end").select("terminated").run()) == []
     assert "cannot mark an open episode" in texts(at)

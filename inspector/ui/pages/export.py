@@ -16,7 +16,7 @@ from inspector.exports.planning import Plan, plan_export
 from inspector.exports.tables.table import Table
 from inspector.exports.tabulating import preview
 from inspector.ui import kit
-from inspector.ui.parts.export_controls import Choice, choose, with_labels
+from inspector.ui.parts.export_controls import LABELS, Choice, choose
 
 # The server holds a download in memory about four times over, and shows no progress while it is built.
 DOWNLOAD_BYTES = 200 * 2**20
@@ -39,7 +39,7 @@ def main() -> None:
         with lead:
             kit.lead(f"This cannot be written as {info.label} yet.")
         button.button("Download", icon=":material/download:", disabled=True)
-        st.warning(kit.error_text(with_labels(str(error))), icon=":material/help:")
+        st.warning(kit.error_text(error, LABELS), icon=":material/help:")
         return
     with lead:
         kit.lead(verdict(plan, choice))
@@ -96,7 +96,7 @@ def too_large(data: kit.Data, choice: Choice) -> None:
 def notes(title: str, sentences: tuple[str, ...], show: Any, icon: str) -> None:
     if sentences:
         show(
-            "\n".join([f"**{title}**", *(f"- {kit.error_text(with_labels(sentence))}" for sentence in sentences)]),
+            "\n".join([f"**{title}**", *(f"- {kit.error_text(sentence, LABELS)}" for sentence in sentences)]),
             icon=icon,
         )
 

@@ -18,7 +18,9 @@ CSV_NUMBERS = 256  # a step with more, such as an image, is unwieldy as text
 _WIDE, _NARROW = 230, 150
 _MOST_STEPS = 1_000_000
 
-_LABELS = {
+LABELS = {
+    "format": "Format",
+    "table": "Table",
     "gamma": "Discount",
     "n_steps": "Steps ahead",
     "preset": "Preset",
@@ -89,12 +91,6 @@ def choose(data: kit.Data) -> Choice:
     return Choice(format, table, options, stem)
 
 
-def with_labels(message: str) -> str:
-    """The message with each option of this page named as its control is."""
-    labels = _LABELS | {"format": "Format", "table": "Table"}
-    return re.sub(r"`(\w+)`", lambda found: f"“{labels[found[1]]}”" if found[1] in labels else found[0], message)
-
-
 def _applies(name: str, ds: Dataset) -> bool:
     """The options that settle what the data lacks are shown only if it lacks that."""
     lacks = {
@@ -106,7 +102,7 @@ def _applies(name: str, ds: Dataset) -> bool:
 
 
 def _option(name: str, table: str) -> Any:
-    option, label = OPTIONS[name], _LABELS[name]
+    option, label = OPTIONS[name], LABELS[name]
     if name == "preset":
         explanation = "The system whose names, shapes and padding to follow."
         return kit.pick(label, f"{table}-preset", list(KINDS[table].presets), help=explanation, width=_WIDE)
