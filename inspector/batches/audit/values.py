@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.batches.audit.sources import Source
+from inspector.core.column import CHUNK_BYTES
 from inspector.core.indices import Array, Indices, Mask
 
 _ROUNDING = 3e-7  # of a float32, with a little arithmetic
 _TINY = 1e-7  # below this a float16 is 0
 _FITTED_SLACK = 3e-5  # of a dimension's spread, for a scale that was estimated
 _FIT_CELLS, _FIT_PAIRS = 1000, 24
-_MOST_RUNS = 20_000
+_MOST_RUNS, _DTYPE_SAMPLE = 20_000, 1_000_000
 _LEAST_CLIP = 3  # standardised observations are often clipped at 5 or 10
 
 
@@ -171,16 +172,25 @@ def readings(array: Array, source: Source) -> Iterator[Values]:
     rounding = rounding_of(array)
     layouts = list(_layouts(array, source.shape))
     for form, cells in layouts:
-        features = source.features(cells.reshape(-1, *source.shape))
-        yield Values(features.reshape(*cells.shape[:2], -1), rounding, form, source)
+        yield Values(_features(cells, source), rounding, form, source)
     yield from one_hot
     if source.is_image and layouts and array.min() < 0:  # statistics per pixel do not survive a projection
-        (form, cells), found = layouts[0], source.statistics
-        pixels = cells.reshape(-1, source.size) * (found["std"] + 1e-6).astype(np.float32) + found["mean"].astype(
-            np.float32
-        )
-        features = source.features(pixels.round() if source.column.dtype.kind in "iu" else pixels)
-        yield Values(features.reshape(*cells.shape[:2], -1), 10 * rounding, f"{form} standardised".strip(), source)
+        form, cells = layouts[0]
+        features = _features(cells, source, is_standardised=True)
+        yield Values(features, 10 * rounding, f"{form} standardised".strip(), source)
+
+
+def _features(cells: Array, source: Source, *, is_standardised: bool = False) -> Array:
+    """Turn (B, T, *shape) into (B, T, F), a few rows at a time, so that a batch of images is never copied whole."""
+    parts = []
+    for rows in np.array_split(cells, min(len(cells), 1 + cells.nbytes // CHUNK_BYTES)):
+        flat = rows.reshape(-1, source.size)
+        if is_standardised:
+            std, mean = (source.statistics[name].astype(np.float32) for name in ("std", "mean"))
+            flat = flat * (std + 1e-6) + mean
+            flat = flat.round() if source.column.dtype.kind in "iu" else flat
+        parts.append(source.features(flat).reshape(*rows.shape[:2], -1))
+    return np.concatenate(parts)
 
 
 def between(cells: Mask) -> Mask:
@@ -190,8 +200,9 @@ def between(cells: Mask) -> Mask:
 
 def rounding_of(array: Array) -> float:
     """Give the relative error of the array's dtype. bfloat16 arrives as float32 with 16 bits of zeros."""
-    if array.dtype == np.float32 and not (np.ascontiguousarray(array).view(np.uint32) & 0xFFFF).any():
-        fractions = array[np.isfinite(array)] % 0.125
+    some = array.flat[:: array.size // _DTYPE_SAMPLE | 1]
+    if array.dtype == np.float32 and not (some.view(np.uint32) & 0xFFFF).any():
+        fractions = some[np.isfinite(some)] % 0.125
         return 2.0**-8 if fractions.any() else _ROUNDING
     return 2.0**-10 if array.dtype == np.float16 else _ROUNDING
 
