@@ -20,7 +20,7 @@ def blocks(page, *languages):
 def commands(page):
     """Those that work on the samples and end by themselves."""
     lines = [line for block in blocks(page, "sh", "bash") for line in block.replace("\\\n", " ").splitlines()]
-    runnable = [line for line in lines if re.match(r"rl-inspect [a-z]+ sample_datasets/", line)]
+    runnable = [line for line in lines if re.match(r"rl-inspect [a-z-]+ sample_datasets/", line)]
     return [shlex.split(line, comments=True)[1:] for line in runnable]
 
 
@@ -46,7 +46,7 @@ def test_the_python_examples_run(page, beside_the_samples):
 @pages_with(commands)
 def test_the_commands_run(page, beside_the_samples):
     for arguments in commands(page):
-        finds_errors = arguments[0] == "check" and "broken" in arguments[1] and "--repair" not in arguments
+        finds_errors = arguments[0].startswith("check") and "broken" in arguments[1] and "--repair" not in arguments
         assert main(arguments) == finds_errors, arguments
 
 
