@@ -31,10 +31,9 @@ def test_a_batch_that_is_not_in_the_dataset_fails(run, small):
     assert "not-in-dataset" in run("check-batch", RIGHT, SOURCE, "--episodes", "0-50", status=1).out
 
 
-def test_strict_fails_on_a_warning(run, small, arrays, save):
+def test_a_warning_is_shown_and_does_not_fail(run, small, arrays, save):
     rows = np.arange(14).reshape(2, 7)
     batch = save(
         "batch.npz", {"obs": arrays["observations"][rows], "dones": (arrays["terminated"] | arrays["truncated"])[rows]}
     )
     assert "warning crosses-episodes" in run("check-batch", batch, small).out
-    run("check-batch", batch, small, "--strict", status=1)

@@ -18,8 +18,7 @@ _ROLE_HELP = "What a key of the batch holds, as in action=u, or ignore=KEY to le
 @click.command(cls=flags.Command, params=[*_ARGUMENTS, *flags.DATASET[1:]])
 @flags.json_option
 @click.option("--role", "roles", multiple=True, callback=values.fields, metavar="ROLE=KEY", help=_ROLE_HELP)
-@click.option("--strict", is_flag=True, help="Exit with status 1 on warnings too.")
-def command(batch: str, as_json: bool, roles: dict[str, Any] | None, strict: bool, **given: Any) -> int:
+def command(batch: str, as_json: bool, roles: dict[str, Any] | None, **given: Any) -> int:
     """Check a batch from your own DataLoader against its dataset, and exit with status 1 if it is wrong.
 
     BATCH is an npz, pt or safetensors file. Without a source, only its masks are checked.
@@ -44,7 +43,7 @@ def command(batch: str, as_json: bool, roles: dict[str, Any] | None, strict: boo
             terminal.paragraph(f"{', '.join(names)}: {reason}", "Not checked:")
         terminal.line()
         terminal.line(report.verdict, bold=True)
-    return int(not report.ok or (strict and report.count("warning") > 0))
+    return int(not report.ok)
 
 
 def _with_flag(message: str) -> str:
