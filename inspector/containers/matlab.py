@@ -22,7 +22,7 @@ _COMPLEX = 0x800
 
 
 def read_matlab(file: File) -> Node:
-    scipy_io = import_extra("scipy.io", "mat", f"Reading {file.name}, a MATLAB file,")
+    scipy_io = import_extra("scipy.io", f"Reading {file.name}, a MATLAB file,")
     with reading(file, "a MATLAB file"), warnings.catch_warnings(action="ignore"):
         _require_sound(file)
         with file.open_whole() as stream:

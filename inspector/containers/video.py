@@ -22,7 +22,7 @@ _MAX_DECODERS = 8  # each holds tens of megabytes of reference frames
 
 
 def require_decoder() -> Any:
-    return import_extra("av", "video", "Decoding video")
+    return import_extra("av", "Decoding video")
 
 
 def frame_size(file: File) -> tuple[int, int]:

@@ -78,7 +78,7 @@ class ZarrColumn(BlockColumn):
         return as_text(rows) if self.dtype.kind == "O" else rows
 
     def _array(self) -> Any:
-        zarr = import_extra("zarr", "zarr", f"Reading {self.folder.name}")
+        zarr = import_extra("zarr", f"Reading {self.folder.name}")
 
         def open_array() -> Any:
             chunks = _Chunks(self.folder, zarr.core.buffer.cpu.Buffer)

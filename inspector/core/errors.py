@@ -57,12 +57,13 @@ class InspectorWarning(UserWarning):
     """The work was done, but its result may not be what was meant."""
 
 
-def import_extra(module: str, extra: str, purpose: str) -> Any:
+def import_extra(module: str, purpose: str) -> Any:
     """Import an optional dependency, or say how to install it. `purpose` reads like "Reading zarr"."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise MissingExtraError(f'{purpose} needs {module}. Install it: pip install "rl-inspect[{extra}]"') from error
+        package = module.partition(".")[0]
+        raise MissingExtraError(f"{purpose} needs {package}. Install it: pip install {package}") from error
 
 
 def require_choice(option: str, value: object, choices: Collection[str]) -> None:

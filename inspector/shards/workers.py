@@ -108,7 +108,7 @@ def _follow_parent(lifeline: Connection) -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Workers]:
-    distributed = import_extra("distributed", "dask", "Using a Dask cluster")
+    distributed = import_extra("distributed", "Using a Dask cluster")
     try:
         client = distributed.Client(_required(address), timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

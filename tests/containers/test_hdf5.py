@@ -105,7 +105,7 @@ def test_a_missing_filter_gives_the_pip_line(path, monkeypatch):
     with h5py.File(path, "w") as file:
         file.create_dataset("obs", OBS.shape, "f4", compression=511, allow_unknown_filter=True)
     monkeypatch.setitem(sys.modules, "hdf5plugin", None)
-    with pytest.raises(MissingExtraError, match=r'pip install "rl-inspect\[hdf5-filters\]"'):
+    with pytest.raises(MissingExtraError, match=r"pip install hdf5plugin"):
         open_source(path)["obs"]
 
 

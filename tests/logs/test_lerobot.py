@@ -147,7 +147,7 @@ def test_with_a_placeholder_for_a_video_it_opens_and_says_so(tmp_path):
 
 def test_without_the_decoder_it_opens_and_gives_the_pip_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
-    assert_opens_without_camera(LEROBOT / "v30-video", 'pip install "rl-inspect[video]"')
+    assert_opens_without_camera(LEROBOT / "v30-video", "pip install av")
 
 
 @pytest.mark.parametrize(

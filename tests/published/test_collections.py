@@ -164,7 +164,7 @@ def test_a_zarr_array_that_declares_terabytes_is_refused(tmp_path):
 
 def test_without_zarr_the_pip_line_is_given(monkeypatch):
     monkeypatch.setitem(sys.modules, "zarr", None)
-    with pytest.raises(InspectorError, match=r'pip install "rl-inspect\[zarr\]"'):
+    with pytest.raises(InspectorError, match=r"pip install zarr"):
         inspector.load(LIBRARIES / "diffusion-policy" / "push.zarr")
 
 

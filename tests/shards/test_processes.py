@@ -149,6 +149,6 @@ def test_a_scheduler_without_workers_or_that_has_closed(run, files, cluster, mon
 def test_wrong_usage(run, files, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     arguments = ["summary", "data", "--scheduler", "tcp://127.0.0.1:0"]
-    assert 'pip install "rl-inspect[dask]"' in run(*arguments, status=2).err
+    assert "pip install distributed" in run(*arguments, status=2).err
     assert "Give one" in run(*arguments, "--jobs", 2, status=2).err
     assert "--jobs" in run("summary", "data", "--jobs", 0, status=2).err

@@ -123,7 +123,7 @@ def _require_filters(place: Place, properties: Any) -> None:
     for number in range(properties.get_nfilters()):
         code = properties.get_filter(number)[0]
         if not h5py.h5z.filter_avail(code):
-            import_extra("hdf5plugin", "hdf5-filters", f"{place.name} is compressed with filter {code}. Reading it")
+            import_extra("hdf5plugin", f"{place.name} is compressed with filter {code}. Reading it")
         if not h5py.h5z.filter_avail(code):
             raise ReadError(f"{place.name} is compressed with the unknown filter {code}. Save it again with gzip.")
 
