@@ -20,7 +20,9 @@ _HOMES = {
     "filter_episodes": "analysis.selection",
     "load": "loader.load",
     "pad": "batches.padding",
+    "plot": "figures.notebook",
     "repair": "checks.repairing",
+    "report": "figures.notebook",
     "returns": "analysis.returns",
     "show": "ui.launch",
     "summarize": "analysis.summary",
@@ -44,7 +46,9 @@ __all__ = [
     "filter_episodes",
     "load",
     "pad",
+    "plot",
     "repair",
+    "report",
     "returns",
     "show",
     "summarize",
@@ -73,6 +77,7 @@ if TYPE_CHECKING:
     from inspector.core.errors import InspectorError
     from inspector.exports.exporting import export
     from inspector.exports.tabulating import table
+    from inspector.figures.notebook import plot, report
     from inspector.loader.load import load
     from inspector.ui.launch import show
 else:

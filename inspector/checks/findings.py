@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from inspector.core.dataset import Dataset
 from inspector.core.display import count
 from inspector.core.indices import Indices
 
@@ -33,6 +34,10 @@ class Finding:
     repair: str | None  # what `inspector.repair` would do, or None if it cannot mend this
     focus: tuple[str, int] | None = None  # the column and dimension that show it best, if one does
     caution: str | None = None  # the end of `repair`, if that drops reward or joins episodes on an inference
+    dataset: Dataset | None = None  # where it was found, for `inspector.plot`
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"dataset": None}  # a pickled report must not carry the data along
 
     def to_dict(self) -> dict[str, Any]:
         """Give the finding as JSON types, with `n_places` and the first 1,000 `places`."""

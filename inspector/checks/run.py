@@ -92,4 +92,5 @@ def _finding(ds: Dataset, rule: Check, evidence: Evidence) -> Finding:
         repair=" ".join(filter(None, [rule.repair, evidence.caution])) if evidence.repair else None,
         caution=evidence.caution if evidence.repair else None,
         focus=evidence.focus,
+        dataset=ds,
     )

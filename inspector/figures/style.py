@@ -43,6 +43,16 @@ def figure(
     return go.Figure(list(traces), _FRAME | {"height": height} | layout | axes)
 
 
+def side_by_side(left: go.Figure, right: go.Figure) -> go.Figure:
+    """Add a figure with the same legend entries to the right of another."""
+    for trace in left.data:
+        trace.legendgroup = trace.name
+    for trace in right.data:
+        left.add_trace(trace.update(xaxis="x2", yaxis="y2", legendgroup=trace.name, showlegend=False))
+    x_axis, y_axis = right.layout.xaxis.update(anchor="y2", domain=[0.55, 1]), right.layout.yaxis.update(anchor="x2")
+    return left.update_layout(xaxis_domain=[0, 0.45], xaxis2=x_axis, yaxis2=y_axis)
+
+
 def finish(fig: go.Figure, height: int = HEIGHT) -> go.Figure:
     return fig.update_layout(_FRAME, height=height).update_xaxes(_AXIS).update_yaxes(_AXIS)
 

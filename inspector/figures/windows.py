@@ -205,7 +205,7 @@ def _panels(window: Window, first_entry: int, names: Collection[str] | None) -> 
     for name in window.drawable()[:MAX_KEYS] if names is None else names:
         key, array = window.arrays[name]
         cells, role = batch.cells[key], batch.roles[key]
-        values, labels = _rows_of(_shortened(name), array.reshape(len(array), -1).T, first_entry, _n_entries(window))
+        values, labels = entry_rows(name, array.reshape(len(array), -1).T, first_entry, _n_entries(window))
         panel = Panel(name, values, np.tile(cells.real, (len(values), 1)), labels, is_mask=role == "mask")
         start = starts[id(cells)] - min(starts.values())
         panels[role, sum(own == role for own, _ in panels)] = panel._replace(repeats=cells.repeats, start=start)
@@ -221,7 +221,9 @@ def _shortened(name: str) -> str:
     return name if len(name) <= _LABEL_LETTERS else f"…{name[-_LABEL_LETTERS:]}"
 
 
-def _rows_of(name: str, entries: Array, first: int, most: int) -> tuple[Array, list[str]]:
+def entry_rows(name: str, entries: Array, first: int, most: int) -> tuple[Array, list[str]]:
+    """Take some rows of an array of shape (entries, positions), and label them. An image gives one row, its mean."""
+    name = _shortened(name)
     if len(entries) > _IMAGE_ENTRIES:
         with np.errstate(invalid="ignore", over="ignore"):
             return entries.mean(axis=0, keepdims=True), [f"{name}, mean"]

@@ -66,6 +66,9 @@ def test_pick_a_context_length_and_confirm_the_mask_at_both_ends(app):
     app.slide("Step", "Home")
     app.expect_text("At step 0 of episode 0, the model sees steps 0 to 7 and no padding")
     app.expect_heatmap("attention_mask", [[1] * context])
+    app.fill("Go to step", 3)
+    app.expect_text("At step 3 of episode 0, the model sees steps 3 to 10")
+    assert app.params["step"] == ["3"]
     app.slide("Step", "End")
     app.expect_text(f"the model sees step {lengths[0] - 1} and 7 steps of padding on the left")
     app.expect_heatmap("attention_mask", [[None] * 7 + [1]])

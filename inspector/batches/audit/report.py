@@ -38,6 +38,7 @@ class Finding:
     key: str
     message: str  # what is wrong and what to do, with the first place
     places: Indices  # (N, 2) of (row, position) in that key
+    traces: Mapping[str, "Trace"] = field(default_factory=dict)  # the report's, for `inspector.plot`
 
     @property
     def title(self) -> str:
@@ -171,7 +172,7 @@ def report_of(parts: Sequence[Notes], found: bool | None, shapes: Mapping[str, t
 
 
 def _located(alike: list[Finding], traces: Mapping[str, Trace], n_rows: int) -> Finding:
-    finding, places = alike[0], np.concatenate([one.places for one in alike])
+    finding, places = replace(alike[0], traces=traces), np.concatenate([one.places for one in alike])
     if not len(places):
         return finding
     row, position = places[0]

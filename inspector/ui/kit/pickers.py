@@ -109,9 +109,16 @@ def pick_episode(ds: Dataset, default: int = 0, **settings: Any) -> int:
     return pick_int("Episode", "episode", 0, ds.n_episodes - 1, default, **{"help": explanation, **settings})
 
 
-def pick_step(length: int, default: int = 0, **settings: Any) -> int:
-    explanation = "Steps count from 0 in each episode. The arrow keys move by one."
-    return pick_int("Step", "step", 0, length - 1, default, slider=True, **{"help": explanation, **settings})
+def pick_step(length: int, default: int, explanation: str) -> int:
+    """Pick a step with a slider, or by typing it into the field beside the slider."""
+
+    def take_typed() -> None:
+        st.session_state["step"] = st.session_state["typed-step"] or 0
+
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        step = st.session_state["typed-step"] = pick_int("Step", "step", 0, length - 1, default, True, help=explanation)
+        st.number_input("Go to step", 0, length - 1, key="typed-step", on_change=take_typed, width=130)
+    return step
 
 
 def settle(key: str, parse: Callable[[str], T], default: T, label: str) -> T:

@@ -5,16 +5,15 @@ import shlex
 import numpy as np
 import streamlit as st
 
-from inspector.batches.audit.report import CHECKS, BatchReport, Finding
+from inspector.batches.audit.report import CHECKS, BatchReport
 from inspector.core.dataset import Dataset
-from inspector.figures.own_batch import SHOWN_POSITIONS, row_figure
+from inspector.figures.own_batch import MOST_KEYS, first_fault, row_figure
 from inspector.ui import kit
 from inspector.ui.parts.batches.own_batch import OWN, OwnBatch, keys_card, pick_batch, uploader
 from inspector.ui.session.state import choose_source
 from inspector.ui.settings import BATCH_SAMPLE
 
 LABELS = {"fields": "Keys"}
-MOST_KEYS = 8  # drawn at a time
 SAVING = (
     'torch.save(next(iter(loader)), "batch.pt")\n# or, without a file: inspector.show(ds, batch=next(iter(loader)))'
 )
@@ -79,8 +78,7 @@ def step_link(report: BatchReport, ds: Dataset, key: str, row: int, position: in
 
 def row_card(report: BatchReport, ds: Dataset) -> None:
     about = "Under each key are the dataset's values for the same steps, on the key's scale. Hatched cells are padding."
-    faults: list[Finding] = [one for one in report.findings if one.severity != "info" and len(one.places)]
-    first_row, first_position = faults[0].places[0] if faults else (0, 0)
+    usual, first_row, first_position = first_fault(report.traces, report.findings)
     with kit.card("One row beside the dataset", about):
         figure, names = st.container(), list(report.traces)
         n_rows, width = np.max([trace.differs.shape for trace in report.traces.values()], axis=0)
@@ -88,13 +86,11 @@ def row_card(report: BatchReport, ds: Dataset) -> None:
             row = kit.pick_int("Row", "row", 0, n_rows - 1, first_row, width=130)
             position = kit.pick_int("Position", "position", 0, width - 1, first_position, width=130) if width > 1 else 0
             if len(names) > MOST_KEYS:
-                usual = list(dict.fromkeys([names[0], *(one.key for one in faults if one.key in names), *names]))
-                names = kit.pick_many("Keys to draw", "draw", names, usual[:MOST_KEYS], max_selections=MOST_KEYS)
+                names = kit.pick_many("Keys to draw", "draw", names, usual, max_selections=MOST_KEYS)
             step_link(report, ds, next(iter(report.traces)), row, position)
-        start = max(0, min(position - SHOWN_POSITIONS // 2, width - SHOWN_POSITIONS))
         if names:
             with figure:
-                kit.chart(row_figure({name: report.traces[name] for name in names}, row, start), "row-chart")
+                kit.chart(row_figure({name: report.traces[name] for name in names}, row, position), "row-chart")
 
 
 def coverage_card(report: BatchReport) -> None:

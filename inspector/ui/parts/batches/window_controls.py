@@ -64,9 +64,7 @@ def choose(ds: Dataset, name: str) -> Choice:
             if kit.pick("Values", "values", ("Scaled", "Raw"), widget=st.segmented_control, help=about) == "Raw":
                 chosen |= unscaled
     place = f"position {preset.anchor}" if isinstance(preset.anchor, int) else f"{preset.anchor} step"
-    step = kit.pick_step(
-        int(ds.lengths[episode]), _FIRST_STEP, help=f"The anchor: with this preset, the window's {place}."
-    )
+    step = kit.pick_step(int(ds.lengths[episode]), _FIRST_STEP, f"The anchor: with this preset, the window's {place}.")
     return Choice(episode, step, context, burn_in, {"preset": name} | changed(chosen, preset))
 
 

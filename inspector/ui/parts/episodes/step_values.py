@@ -8,9 +8,10 @@ import streamlit as st
 from inspector.analysis.dimensions import entry_labels
 from inspector.core.following import next_observations
 from inspector.core.nested import leaves
+from inspector.figures.episode import RETURN_TO_GO, has_numbers, return_to_go
 from inspector.figures.frames import inline_picture, is_picture
 from inspector.ui import kit
-from inspector.ui.parts.episodes import curves, frames
+from inspector.ui.parts.episodes import frames
 
 _MOST_VALUES = 100_000  # of one field
 _FINAL_PIXELS = 200
@@ -22,15 +23,13 @@ def step_values(data: kit.Data, episode: int, step: int, gamma: float) -> None:
     row, is_last = int(ds.offsets[episode]) + step, step == ds.lengths[episode] - 1
     has_next = not is_last or ds.has_final[episode]
     following = dict(leaves(next_observations(ds), "observation")) if has_next else {}
-    columns = {
-        name: c for name, c in ds.named_columns(extras=True).items() if curves.has_numbers(c) or not c.is_numeric
-    }
+    columns = {name: c for name, c in ds.named_columns(extras=True).items() if has_numbers(c) or not c.is_numeric}
     # Short fields come first, so that a wide observation does not push the action and the reward out of sight.
     names = sorted(columns, key=lambda name: np.prod(columns[name].row_shape))
     table: dict[str, list[str]] = {"Field": [], "Value": [], _NEXT: []}
     if ds.rewards is not None:
-        to_go = kit.cached(data, curves.return_to_go, episode, gamma)[step]
-        table = {"Field": [curves.RETURN_TO_GO], "Value": [f"{to_go:.7g}"], _NEXT: [""]}
+        to_go = kit.cached(data, return_to_go, episode, gamma)[step]
+        table = {"Field": [RETURN_TO_GO], "Value": [f"{to_go:.7g}"], _NEXT: [""]}
     for name in names:
         values = _cells(columns[name][row : row + 1])
         table["Field"] += entry_labels(name, columns[name].row_shape, ds.metadata.labels.get(name, ()), len(values))
