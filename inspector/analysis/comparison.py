@@ -40,8 +40,9 @@ def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
           the two were cut into episodes differently, unless `observations_recur` within a dataset too.
 
     Example:
-        >>> found = inspector.compare(train, validation)
-        >>> found["n_shared_episodes"], found["n_shared_observations"]
+        >>> train, validation = ds.select(slice(50)), ds.select(slice(48, 60))
+        >>> inspector.compare(train, validation)["n_shared_episodes"]
+        2
     """
     require_dataset(a)
     require_dataset(b)

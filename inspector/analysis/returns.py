@@ -23,7 +23,18 @@ class KnownReturns:
 
 
 def returns(ds: Dataset, gamma: float = 1.0) -> NDArray[np.float64]:
-    """Sum of gamma**t * reward[t] over each episode, t from 0. Shape (E,)."""
+    """Compute each episode's discounted return, the sum of gamma**t * reward[t] with t from 0.
+
+    Args:
+        ds: A dataset with rewards.
+        gamma: The discount, from 0 to 1.
+
+    Returns:
+        A float64 array of shape (n_episodes,). It includes the incomplete episodes, which `ds.complete` leaves out.
+
+    Example:
+        >>> best = ds.episode(inspector.returns(ds).argmax())
+    """
     require_dataset(ds)
     require_discount(gamma)
     column = ds.require_rewards("Computing returns")

@@ -52,6 +52,10 @@ class Batch(dict[str, Any]):
 
         Returns:
             A dict with the same keys and shapes.
+
+        Example:
+            >>> inspector.pad(ds.select([0, 1])).to_torch("cpu")["mask"].dtype
+            torch.bool
         """
         device = torch_device(device)
         tensors: dict[str, Any] = {key: map_leaves(partial(_tensor, device), value) for key, value in self.items()}

@@ -45,7 +45,10 @@ def transformer_input(
         A dict of arrays of shape (1, K, ...).
 
     Example:
-        row = inspector.transformer_input(observations, [2, 0], [0, 1], [200, 199], [1, 2], context=20)
+        >>> observations = ds.episode(0).observations[:2]
+        >>> row = inspector.transformer_input(observations, [2, 0], [0, 1], [200, 199], [1, 2], context=4)
+        >>> row["masks"].tolist()
+        [[0.0, 0.0, 1.0, 1.0]]
     """
     require_count("context", context)
     clock = as_scalars(timesteps, "timesteps")

@@ -37,6 +37,12 @@ class PaddedBatch(Batch):
 
         Returns:
             `observations` of shape (..., R + 1, *O) and `actions` of shape (..., R, *A).
+
+        Example:
+            >>> spaces = {"observation_space": {"low": -3, "high": 3}, "action_space": {"n": 4}}
+            >>> batch = inspector.pad(ds.select([0]), preset="trax-ppo", vocab_size=16, **spaces)
+            >>> batch.decode()["observations"].shape
+            (1, 101, 8)
         """
         if self.tokens is None:
             raise OptionError("This batch holds no tokens. Pad with `vocab_size` to get them.")
@@ -57,17 +63,22 @@ def pad(
     Args:
         ds: The dataset. Select the episodes first.
         side: Where the padding goes: "right" or "left".
-        value: What the padding holds: a number, or one per field.
-        length: The length of a row, R. By default that of the longest episode.
+        value: What the padding holds: a number, or one per field as in `{"actions": -1}`.
+        length: The length of a row, R. By default that of the longest episode. Longer episodes lose their last steps.
         boundary: R is rounded up to a multiple of this. By default the preset's.
-        preset: The library whose keys, shapes and mask to follow, such as "torch" or "packed".
-        **options: Each overrides one setting of the preset, as `extras=["log_prob"]` does.
+        preset: The library whose keys, shapes and mask to follow: "default", "torch", "trax", "trax-ppo",
+            "sb3-recurrent", or "packed", which puts several episodes into each row.
+        **options: Each overrides one setting of the preset, as `extras=["log_prob"]`, `names={"mask": "valid"}` and
+            `mask_true="padding"` do. docs/conventions.md has them all.
 
     Returns:
-        A dict of arrays, most of shape (B, R, ...).
+        A batch, which is a dict of NumPy arrays with `to_torch()`. With the default preset it has `observations` and
+        `actions` (B, R, ...), `rewards` (B, R), `lengths` (B,), and `mask` (B, R), which is true on real steps.
 
     Example:
-        batch = inspector.pad(ds.select(slice(8)), preset="torch").to_torch()
+        >>> batch = inspector.pad(ds.select(slice(8)), length=300)
+        >>> batch["observations"].shape, batch["mask"].shape
+        ((8, 300, 8), (8, 300))
     """
     rows = padded_rows(ds, preset, side=side, value=value, length=length, boundary=boundary, **options)
     rows.warn()

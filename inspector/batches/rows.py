@@ -50,7 +50,18 @@ class LazyRows(ABC):
         return [batch.row(i) for i in range(len(indices))]
 
     def places(self, index: Any = slice(None)) -> Indices:
-        """Give the (episode, step) that names each of these rows. Shape (B, 2)."""
+        """Find the step that names each of these rows: a window's anchor, or a transition's first step.
+
+        Args:
+            index: A row's number, a slice, indices or a mask. By default all rows.
+
+        Returns:
+            An array of shape (B, 2) of (episode, step).
+
+        Example:
+            >>> inspector.windows(ds).places([0, 1]).tolist()
+            [[0, 0], [0, 1]]
+        """
         return np.stack(self._locate(as_indices(index, len(self), self.noun).ravel()), axis=1)
 
     def sample(self, batch_size: int, seed: Any = None) -> Batch:
@@ -62,6 +73,10 @@ class LazyRows(ABC):
 
         Returns:
             A dict of arrays of shape (B, ...).
+
+        Example:
+            >>> inspector.transitions(ds).sample(32, seed=0)["reward"].shape
+            (32,)
         """
         require_count("batch_size", batch_size, least=0)
         self._require_room(int(batch_size))
@@ -79,6 +94,11 @@ class LazyRows(ABC):
 
         Returns:
             A DataLoader of dicts of tensors of shape (B, ...).
+
+        Example:
+            >>> batch = next(iter(inspector.windows(ds, 20).loader(batch_size=32)))
+            >>> batch["observations"].shape
+            torch.Size([32, 20, 8])
         """
         from inspector.batches.dataloader import batch_loader
 

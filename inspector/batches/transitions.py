@@ -32,20 +32,25 @@ _SUM_CELLS = 2**18  # rewards gathered at a time, so that a large `n_steps` take
 def transitions(
     ds: Dataset, n_steps: int = 1, gamma: float = 0.99, preset: str = "default", **options: Any
 ) -> "Transitions":
-    """Give the transitions of up to `n_steps` steps, which are gathered on demand.
+    """Give the transitions of up to `n_steps` steps. None crosses an episode's end, and each is read on demand.
 
     Args:
         ds: The dataset.
         n_steps: The steps that a transition spans, unless its episode ends sooner.
         gamma: The discount of the summed rewards.
         preset: The library whose keys and shapes to follow: "default", "d3rlpy" or "mushroom".
-        **options: Each overrides one setting of the preset, as `extras=["log_prob"]` does.
+        **options: Each overrides one setting of the preset, as `extras=["log_prob"]` and `dtype="float32"` do.
+            docs/conventions.md has them all.
 
     Returns:
-        The transitions. Indexing or sampling them gives a dict of arrays of shape (B, ...).
+        The transitions. `sample(B)` and slicing give a dict of arrays, and `loader(B)` a DataLoader. The default keys
+        are `observation`, `action` and `next_observation` (B, ...), and `episode`, `step`, `reward`, `terminated`,
+        `truncated` and `discount` (B,). The TD target is `reward + discount * value(next_observation)`.
 
     Example:
-        batch = inspector.transitions(ds, n_steps=3).sample(256, seed=0)
+        >>> batch = inspector.transitions(ds, n_steps=3).sample(256, seed=0)
+        >>> batch["next_observation"].shape, batch["discount"].shape
+        ((256, 8), (256,))
     """
     rows = transition_rows(ds, n_steps, gamma, preset, **options)
     rows.warn()

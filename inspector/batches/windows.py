@@ -26,19 +26,44 @@ from inspector.core.nested import leaves, zip_leaves
 
 
 def windows(ds: Dataset, context: int | None = None, preset: str = "d3rlpy", **options: Any) -> "Windows":
-    """Cut the episodes into windows of steps, which are gathered on demand.
+    """Cut the episodes into windows of steps: transformer contexts, action chunks, sequences or frame stacks.
+
+    Each window is named by one step, its anchor. Nothing is read until windows are asked for.
 
     Args:
         ds: The dataset.
         context: The steps in a window, K. By default the preset's.
-        preset: The library whose keys, shapes and padding to follow, such as "lerobot-act" or "dreamer".
-        **options: Each overrides one setting of the preset, as `edge="repeat"` or `extras=["log_prob"]` do.
+        preset: The library whose keys, shapes, dtypes and padding to follow.
+
+            - Transformers: "d3rlpy", "d3rlpy-inference", "decision-transformer", "decision-transformer-atari", "corl".
+            - Action chunks: "lerobot-act", "lerobot-diffusion", "diffusion-policy", "robomimic", "act".
+            - Recurrent sequences: "rllib", "torchrl", "acme-r2d2", "dreamer".
+            - Frame stacks: "gymnasium-frames", "sb3-frames", "d3rlpy-frames", "dopamine-frames".
+        **options: Each overrides one setting of the preset. docs/conventions.md has them all. The usual ones are:
+
+            - `anchor`: whether the anchor is the window's "first" or "last" step, or its position.
+            - `offsets`: the steps from the anchor that a field holds, as in `{"observations": [-1, 0]}`.
+            - `edge`: what lies outside the episode: a pad "value", a "repeat" of the nearest step, or, with "cross",
+              the neighbouring episode.
+            - `side`, `value`: where the padding goes, "left" or "right", and what it holds.
+            - `stride`: the steps between anchors.
+            - `extras`: the dataset's extras to carry along, as in `["log_prob"]`.
+            - `names`: other keys, as in `{"mask": "valid"}`.
+            - `observation_scaler`, `action_scaler`, `reward_scaler`: such as "standard" or "min_max".
+            - `return_scale`, `target_return`: what returns-to-go are divided by, and count down from.
 
     Returns:
-        The windows. Indexing or sampling them gives a dict of arrays, most of shape (B, K, ...).
+        The windows. `sample(B)`, `at(episodes, steps)` and slicing give a batch, which is a dict of NumPy arrays.
+        `loader(B)` gives a DataLoader of tensors. With the default preset, a batch has `observations` (B, K, ...),
+        `actions` (B, K, A), `rewards`, `returns_to_go` and `terminals` (B, K, 1), and `timesteps` and `masks` (B, K).
+        The anchor is the last step, the padding is on the left, and `masks` is 1 on real steps.
 
     Example:
-        chunks = inspector.windows(ds, 50, preset="lerobot-act").sample(256, seed=0)
+        >>> batch = inspector.windows(ds, context=20).sample(256, seed=0)
+        >>> batch["observations"].shape, batch["masks"].shape
+        ((256, 20, 8), (256, 20))
+        >>> inspector.windows(ds, 50, preset="lerobot-act").at(0, 10)["action"].shape
+        (1, 50)
     """
     rows = window_rows(ds, context, preset, **options)
     rows.warn()
@@ -89,7 +114,11 @@ class Windows(LazyRows):
             steps: One step, or one for each window. Negative steps count from the episode's end.
 
         Returns:
-            A batch with a row for each window.
+            A batch with a row for each window: a dict of arrays, most of shape (B, K, ...).
+
+        Example:
+            >>> inspector.windows(ds, 4).at(episodes=0, steps=1)["masks"].tolist()
+            [[0.0, 0.0, 1.0, 1.0]]
         """
         episodes, steps = checked_places(self.anchors.lengths, episodes, steps)
         self._require_room(len(episodes))
@@ -103,6 +132,10 @@ class Windows(LazyRows):
 
         Returns:
             The same keys and shapes, with the stored values. What a `clip` scaler cut off stays cut.
+
+        Example:
+            >>> windows = inspector.windows(ds, observation_scaler="standard")
+            >>> stored = windows.unscale(windows[:4])
         """
         raw = Batch(batch)
 

@@ -21,10 +21,22 @@ from inspector.formats.saved_buffer import FLAGS
 
 
 class Buffer(Collector):
-    """Steps as they are collected. The first one sets the fields and shapes. When full, it grows; it never overwrites.
+    """Storage that steps are appended to as they are collected. When full, it grows; it never overwrites.
 
-    With `n_envs`, every argument of `append` has a leading axis of that length, and a row is one step of each
-    environment.
+    The first step sets the fields and their shapes. `buffer[i]` gives one row as a dict, and `a + b` joins two buffers.
+
+    Args:
+        capacity: The rows to make room for at first.
+        backend: "numpy", or "torch" for tensors.
+        device: The torch device. By default the CPU.
+        n_envs: The number of parallel environments. Every argument of `append` then has a first axis of this length,
+            and a row is one step of each environment.
+
+    Example:
+        >>> buffer = inspector.Buffer()
+        >>> buffer.append([0.0, 0.1], 1, 0.5, [0.1, 0.2], terminated=True, truncated=False)
+        >>> len(buffer), buffer.n_episodes
+        (1, 1)
     """
 
     def __init__(self, capacity: int = 1024, backend: str = "numpy", device: Any = None, n_envs: int | None = None):
@@ -40,11 +52,12 @@ class Buffer(Collector):
 
     @property
     def device(self) -> Any:
+        """The torch device that holds the steps, or None with the NumPy backend."""
         return self._storage.device
 
     @property
     def n_episodes(self) -> int:
-        """Unfinished ones included."""
+        """The number of episodes, unfinished ones included."""
         if not self._length:
             return 0
         flags = {name: as_array(self._arrays[name][: self._length], name) for name in FLAGS}
@@ -72,7 +85,22 @@ class Buffer(Collector):
         mask: Any = None,
         **extras: Any,
     ) -> None:
-        """Add one step. Cells whose `mask` is false are kept, but are not steps. A refused step changes nothing."""
+        """Add one step, or with `n_envs` one step of each environment. A refused step changes nothing.
+
+        Args:
+            observation: An array, a tensor, a number or text, or a dict or tuple of them.
+            action: The same kinds of value, or None for data without actions.
+            reward: A number, or None for data without rewards.
+            next_observation: The observation after the action, with the keys and shapes of `observation`.
+            terminated: Whether the episode reached a terminal state.
+            truncated: Whether the episode was cut off, as by a time limit.
+            mask: False where an environment took no step. Such a cell is kept, but is in no episode.
+            **extras: Other values of the step, such as `log_prob`.
+
+        Example:
+            >>> buffer = inspector.Buffer()
+            >>> buffer.append([0.0, 0.1], 1, 0.5, [0.1, 0.2], terminated=False, truncated=False, log_prob=-0.7)
+        """
         given = {"observation": observation, "action": action, "next_observation": next_observation}
         step = {name: self._field(value, name) for name, value in given.items()}
         if _shapes(step["observation"]) != _shapes(step["next_observation"]):
@@ -86,13 +114,28 @@ class Buffer(Collector):
         self._extend(_index(step, None), 1)
 
     def clear(self) -> None:
-        """Forget every step. Views taken before keep theirs."""
+        """Forget every step. Views and datasets that were taken before keep their steps.
+
+        Example:
+            >>> buffer.clear()
+            >>> len(buffer)
+            0
+        """
         self._arrays, self._length = {}, 0
 
     def view(self, index: Any, copy: bool = False) -> "Buffer":
-        """These rows as a Buffer. A forward slice shares memory unless `copy` is set; indices always copy.
+        """Take some rows as a Buffer. Rows that did not follow each other never form one episode.
 
-        Rows that did not follow each other are never taken for one episode.
+        Args:
+            index: A slice, indices or a mask. A forward slice shares memory, and the others copy.
+            copy: Whether to copy a forward slice too.
+
+        Returns:
+            A Buffer with the same backend and device.
+
+        Example:
+            >>> len(buffer.view(slice(2)))
+            2
         """
         rows = as_indices(_on_host(index), self._length, "row").ravel()
         if not len(rows):
@@ -109,19 +152,46 @@ class Buffer(Collector):
         return self._like(arrays, len(rows))
 
     def dataset(self) -> Dataset:
-        """A snapshot in NumPy arrays, environment after environment. An unfinished episode ends `open`."""
+        """Copy the steps into a Dataset, environment after environment.
+
+        Returns:
+            A Dataset in NumPy arrays. An unfinished episode ends as "open".
+
+        Example:
+            >>> report = inspector.check(buffer.dataset())
+        """
         arrays: Any = map_leaves(np.copy, self._numpy())
         return saved_buffer.as_dataset(arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an npz file, whole or not at all, over any earlier one. `inspector.load` opens it too."""
+        """Write an npz file, whole or not at all. `Buffer.load` and `inspector.load` open it.
+
+        Args:
+            path: The file to write. An earlier file of that name is replaced.
+
+        Example:
+            >>> buffer.save("buffer.npz")
+        """
         members: dict[str, Any] = saved_buffer.pack({"backend": self.backend, "n_envs": self.n_envs}, self._numpy())
         with staged(path, (), overwrite=True) as temporary, temporary.open("wb") as file:
             np.savez(file, **members)
 
     @staticmethod
     def load(path: str | os.PathLike[str], device: Any = None) -> "Buffer":
-        """A saved Buffer, with its backend. Tensors go to `device`, by default the CPU."""
+        """Open a file that `save` wrote.
+
+        Args:
+            path: The npz file.
+            device: Where the tensors of a torch buffer go. By default the CPU.
+
+        Returns:
+            A Buffer with the saved steps and backend.
+
+        Example:
+            >>> buffer.save("buffer.npz")
+            >>> len(inspector.Buffer.load("buffer.npz")) == len(buffer)
+            True
+        """
         settings, columns = saved_buffer.unpack(open_source(path), os.fspath(path))
         buffer = Buffer(device=device, **settings)
         if columns:

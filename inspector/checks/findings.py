@@ -21,17 +21,29 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding:
-    """One defect, with all of its places."""
+    """One defect of a dataset, with all of its places. `inspector.plot` draws it.
+
+    Attributes:
+        id: The check that found it, such as "unmarked-reset". `inspector.repair` takes this.
+        severity: "error" if the data proves it, "warning" if it is inferred or perhaps intended, or "info".
+        title: The defect in a few words.
+        message: What is wrong, in this dataset's own numbers.
+        places: An array of shape (K, 2) of (episode, step). It is empty for a defect of the whole dataset.
+        harm: What the defect does to training.
+        remedy: What to do.
+        proven: False if the defect is inferred by statistics.
+        repair: What `inspector.repair` would do, or None if it cannot mend this.
+    """
 
     id: str
     severity: Severity
     title: str
-    message: str  # what is wrong, in this dataset's own numbers
-    places: Indices  # (K, 2) of (episode, step), in order; none for a defect of the whole dataset
-    harm: str  # what it does to training
-    remedy: str  # what to do
-    proven: bool  # false if it is inferred by statistics
-    repair: str | None  # what `inspector.repair` would do, or None if it cannot mend this
+    message: str
+    places: Indices
+    harm: str
+    remedy: str
+    proven: bool
+    repair: str | None
     focus: tuple[str, int] | None = None  # the column and dimension that show it best, if one does
     caution: str | None = None  # the end of `repair`, if that drops reward or joins episodes on an inference
     dataset: Dataset | None = None  # where it was found, for `inspector.plot`
@@ -40,7 +52,16 @@ class Finding:
         return vars(self) | {"dataset": None}  # a pickled report must not carry the data along
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the finding as JSON types, with `n_places` and the first 1,000 `places`."""
+        """Convert the finding to JSON types.
+
+        Returns:
+            A dict of its id, severity and texts, with `n_places` and the first 1,000 `places`.
+
+        Example:
+            >>> report = inspector.check(inspector.load("sample_datasets/cartpole_broken"))
+            >>> report.findings[0].to_dict()["severity"]
+            'error'
+        """
         return {
             "id": self.id,
             "severity": str(self.severity),
@@ -61,11 +82,17 @@ class Finding:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """What the checks found, which of them ran, and why the others did not."""
+    """What `check` found, and what it could not check. Print it to read the findings.
 
-    findings: tuple[Finding, ...]  # errors first, then warnings, then info
-    checked: tuple[str, ...]  # the ids that ran, with or without a finding
-    skipped: Mapping[str, str]  # id -> why it did not run
+    Attributes:
+        findings: The defects: errors first, then warnings, then info.
+        checked: The ids of the checks that ran, with or without a finding.
+        skipped: Why each other check did not run.
+    """
+
+    findings: tuple[Finding, ...]
+    checked: tuple[str, ...]
+    skipped: Mapping[str, str]
 
     @property
     def ok(self) -> bool:
@@ -98,12 +125,24 @@ class Report:
             severity: "error", "warning" or "info".
 
         Returns:
-            Their number, as in `report.count("warning") == 0`.
+            Their number.
+
+        Example:
+            >>> inspector.check(inspector.load("sample_datasets/cartpole_broken")).count("error")
+            1
         """
         return sum(finding.severity == severity for finding in self.findings)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give `ok`, `findings`, `checked` and `skipped` as JSON types, as in `json.dumps(report.to_dict())`."""
+        """Convert the report to JSON types.
+
+        Returns:
+            A dict of `ok`, `findings`, `checked` and `skipped`.
+
+        Example:
+            >>> inspector.check(inspector.load("sample_datasets/cartpole_broken")).to_dict()["ok"]
+            False
+        """
         return {
             "ok": self.ok,
             "findings": [finding.to_dict() for finding in self.findings],

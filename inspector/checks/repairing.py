@@ -37,8 +37,10 @@ def repair(ds: Dataset, check: str) -> Dataset:
         episodes stay as they are.
 
     Example:
-        >>> fixed = inspector.repair(ds, "unmarked-reset")
-        >>> print(fixed.history[-1])
+        >>> broken = inspector.load("sample_datasets/cartpole_broken")
+        >>> fixed = inspector.repair(broken, "unmarked-reset")
+        >>> fixed.n_episodes > broken.n_episodes
+        True
     """
     return repair_from(ds, check, outcomes(ds))
 

@@ -29,8 +29,9 @@ def check(ds: Dataset, ignore: str | Iterable[str] = ()) -> Report:
         that was ignored, or lacks what it needs, is in `skipped` with the reason, and never in `passed`.
 
     Example:
-        >>> report = inspector.check(ds, ignore="padding-heavy")
-        >>> [finding.id for finding in report.findings]
+        >>> report = inspector.check(inspector.load("sample_datasets/cartpole_broken"))
+        >>> report.ok, report.findings[0].id
+        (False, 'unmarked-reset')
     """
     require_dataset(ds)
     return report_of(ds, outcomes(decoded_once(ds)), ignore)

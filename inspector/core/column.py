@@ -13,9 +13,18 @@ CHUNK_BYTES = 16 * 2**20
 
 
 class Column(ABC):
-    """A lazy array. Index it with an integer, a slice, an index array or a mask to read those rows.
+    """A lazy array with a row for each step. Index it with an integer, a slice, indices or a mask to read those rows.
 
-    Subclasses implement `read` and `take`, and must survive pickling, for DataLoader workers.
+    The result is a NumPy array, which may be read-only. Subclasses implement `read` and `take`, and must survive
+    pickling, for DataLoader workers.
+
+    Attributes:
+        shape: (N, ...), where N is the number of rows.
+        dtype: The NumPy dtype. Text has the dtype object, or a string dtype.
+
+    Example:
+        >>> ds.observations[:5].shape
+        (5, 8)
     """
 
     direct = False  # whether scattered rows are read without decoding, or opening, anything around them
@@ -34,22 +43,27 @@ class Column(ABC):
 
     @property
     def row_shape(self) -> tuple[int, ...]:
+        """The shape of one row."""
         return self.shape[1:]
 
     @property
     def ndim(self) -> int:
+        """The number of axes, that of the rows included."""
         return len(self.shape)
 
     @property
     def row_bytes(self) -> int:
+        """The bytes of one row in memory."""
         return math.prod(self.row_shape) * self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all rows in memory."""
         return len(self) * self.row_bytes
 
     @property
     def is_numeric(self) -> bool:
+        """Whether it holds numbers or booleans, and not text."""
         return self.dtype.kind in "biuf"
 
     def chunks(self, max_bytes: int = CHUNK_BYTES) -> Iterator[tuple[int, Array]]:

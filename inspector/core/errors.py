@@ -16,10 +16,17 @@ class Choice(NamedTuple):
 
 
 class InspectorError(Exception):
-    """Base of every error that input can cause. Its message says what to do next.
+    """The base of every error that input can cause. Its message says what to do next.
 
     Attributes:
-        choices: Where a source can be read in several ways, each reading. Otherwise empty.
+        choices: Where a source can be read in several ways, each way. A choice has a `text`, and the `options` to pass
+            to `load`. Otherwise it is empty.
+
+    Example:
+        >>> try:
+        ...     ds = inspector.load("missing.npz")
+        ... except inspector.InspectorError as error:
+        ...     answers = [choice.options for choice in error.choices]
     """
 
     choices: tuple[Choice, ...] = ()

@@ -59,7 +59,7 @@ def show(source: Any, *, batch: Any = None, **options: Any) -> str:
         The app's address.
 
     Example:
-        inspector.show(ds, batch=next(iter(loader)))
+        >>> inspector.show(ds, batch=next(iter(loader)))  # doctest: +SKIP
     """
     page, params = "", {}
     if batch is not None:

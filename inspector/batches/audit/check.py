@@ -48,8 +48,10 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
         is the (episode, step) behind each cell, and -1 on padding.
 
     Example:
-        report = inspector.check_batch(next(iter(loader)), ds)
-        assert report.ok, report
+        >>> batch = {"obs": ds.observations[:40].reshape(4, 10, 8), "actions": ds.actions[1:41].reshape(4, 10)}
+        >>> report = inspector.check_batch(batch, ds)
+        >>> report.ok, report.findings[0].id
+        (False, 'misaligned-field')
     """
     if isinstance(batch, Dataset):
         raise OptionError("Give the batch first, and then the dataset.")

@@ -33,18 +33,39 @@ CHECKS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding:
+    """One fault of a batch.
+
+    Attributes:
+        id: The check that found it, such as "crosses-episodes".
+        severity: "error", "warning" or "info".
+        key: The key of the batch that has the fault.
+        message: What is wrong and what to do, with the first place.
+        places: An array of shape (N, 2) of (row, position) in that key.
+    """
+
     id: str
     severity: Severity
     key: str
-    message: str  # what is wrong and what to do, with the first place
-    places: Indices  # (N, 2) of (row, position) in that key
+    message: str
+    places: Indices
     traces: Mapping[str, "Trace"] = field(default_factory=dict)  # the report's, for `inspector.plot`
 
     @property
     def title(self) -> str:
+        """The fault in a few words."""
         return CHECKS[self.id][0]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the finding to JSON types.
+
+        Returns:
+            A dict of its id, severity and texts, with `n_places` and the first 1,000 `places`.
+
+        Example:
+            >>> report = inspector.check_batch("sample_datasets/batches/broken.npz", ds)
+            >>> report.findings[0].to_dict()["severity"]
+            'error'
+        """
         words = {"id": self.id, "severity": str(self.severity), "title": self.title, "key": self.key}
         places = {"n_places": len(self.places), "places": self.places[:_JSON_PLACES].tolist()}
         return {**words, "message": self.message, **places}
@@ -65,12 +86,23 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BatchReport:
-    findings: tuple[Finding, ...]  # errors first, then warnings, then info
-    checked: tuple[str, ...]  # the ids that were tested, with or without a finding
-    skipped: Mapping[str, str]  # each other id, and each key that was not traced -> why
-    description: str  # the pipeline in words
-    found: bool | None  # whether the batch was found in the dataset; None without one
-    shapes: Mapping[str, tuple[int, ...]]  # of every key
+    """What `check_batch` found, and what it could not verify. Print it to read all of that.
+
+    Attributes:
+        findings: The faults: errors first, then warnings, then info.
+        checked: The ids that were tested, with or without a finding.
+        skipped: Why each other id was not tested, and why each untraced key was not verified.
+        description: What the pipeline does, in words.
+        found: Whether the batch was found in the dataset. None if no dataset was given.
+        shapes: The shape of every key.
+    """
+
+    findings: tuple[Finding, ...]
+    checked: tuple[str, ...]
+    skipped: Mapping[str, str]
+    description: str
+    found: bool | None
+    shapes: Mapping[str, tuple[int, ...]]
     traces: Mapping[str, Trace]
 
     @property
@@ -85,6 +117,7 @@ class BatchReport:
 
     @property
     def passed(self) -> tuple[str, ...]:
+        """The ids that were tested and found nothing."""
         return tuple(name for name in self.checked if name not in {finding.id for finding in self.findings})
 
     @property
@@ -100,6 +133,18 @@ class BatchReport:
         return f"{alarms}{' without a dataset' * (self.found is None)}. {', '.join(parts)}."
 
     def count(self, severity: str) -> int:
+        """Count the findings of one severity.
+
+        Args:
+            severity: "error", "warning" or "info".
+
+        Returns:
+            Their number.
+
+        Example:
+            >>> inspector.check_batch("sample_datasets/batches/broken.npz", ds).count("error")
+            1
+        """
         return sum(finding.severity == severity for finding in self.findings)
 
     def reasons(self) -> dict[str, list[str]]:
@@ -107,7 +152,15 @@ class BatchReport:
         return {why: [name for name in self.skipped if self.skipped[name] == why] for why in self.skipped.values()}
 
     def to_dict(self) -> dict[str, Any]:
-        """Give everything but the arrays, for JSON."""
+        """Convert the report to JSON types.
+
+        Returns:
+            A dict of `ok`, `found`, `verdict`, `description`, `findings`, `checked` and `skipped`.
+
+        Example:
+            >>> inspector.check_batch("sample_datasets/batches/broken.npz", ds).to_dict()["ok"]
+            False
+        """
         summary = {"ok": self.ok, "found": self.found, "verdict": self.verdict, "description": self.description}
         findings = [finding.to_dict() for finding in self.findings]
         return {**summary, "findings": findings, "checked": list(self.checked), "skipped": dict(self.skipped)}
