@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -10,14 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, OptionError, ReadError
 from inspector.exports.catalog import FORMATS, format_of
-from inspector.exports.destination import WriteError
 from inspector.exports.evidence import evidence, keep_evidence
 from inspector.exports.exporting import write_plan
 from inspector.exports.planning import Plan, plan_export, plan_table, valid_text
 from inspector.exports.tables.table import Chunk, Table
 from inspector.exports.tabulating import build_table
 from inspector.shards.collection import UNREADABLE, Group, Sharded, Unreadable
-from inspector.shards.staging import Receipt, check_folder, claimed, partial_of, publish, shard_name
+from inspector.shards.staging import Receipt, Scratch, check_folder, claimed, partial_of, publish, shard_name
 
 R = TypeVar("R")
 
@@ -64,6 +63,7 @@ class _Job:
     target: Target
     evidence: tuple[str, ...]
     history: tuple[str, ...]
+    scratch: Scratch = field(repr=False)  # it differs in each run, and a receipt is kept under the repr
 
 
 class _Written(NamedTuple):
@@ -75,25 +75,22 @@ class _Written(NamedTuple):
 
 
 def convert_shards(sharded: Sharded, folder: Path, target: Target, overwrite: bool) -> Converted:
-    """`folder` appears only if every shard was read and written."""
+    """Write a file for each shard. `folder` appears only if every shard was read and written."""
     _require_all_read(sharded, folder)
     groups = sharded.groups(together=len(sharded.shards) > MAX_MIRRORED)
     work, suffix = partial_of(folder), FORMATS[target.format].suffixes[0]
-    with claimed(work):
+    with claimed(work) as scratch:
         kept: set[str] = set()
         if target.table == "steps" and not FORMATS[target.format].library and sharded.whole.stored.present():
-            found = sharded.workers.map(partial(_evidence_of, work), groups, "Reading shards")
+            found = sharded.workers.map(partial(_evidence_of, scratch), groups, "Reading shards")
             kept = kept.union(*_results(sharded, groups, found, folder))
         # Opening the folder puts its files' histories end to end, so only the first has one.
-        history = {0: sharded.whole.history}
+        history, stored = {0: sharded.whole.history}, tuple(sorted(kept))
         jobs = [
-            _Job(g, g.episodes.start, work / shard_name(n, suffix), target, tuple(sorted(kept)), history.get(n, ()))
+            _Job(g, g.episodes.start, work / shard_name(n, suffix), target, stored, history.get(n, ()), scratch)
             for n, g in enumerate(groups)
         ]
         written = _results(sharded, groups, sharded.workers.map(_write, jobs, "Writing shards"), folder)
-        # A worker of a cluster finishes its task even if the run that asked for it was killed.
-        if any(one.version != _version(job.path) for job, one in zip(jobs, written, strict=True)):
-            raise WriteError(f"Another run has written into {work.name} meanwhile. Run this again.")
         names = [job.path.name for job in jobs]
         check_folder(folder, (), overwrite)  # something may have taken the name meanwhile
         publish(work, folder, set(names))
@@ -125,19 +122,21 @@ def _require_all_read(sharded: Sharded, folder: Path) -> None:
         )
 
 
-def _evidence_of(work: Path, group: Group) -> list[str]:
-    receipt = Receipt(work, group)
+def _evidence_of(scratch: Scratch, group: Group) -> list[str]:
+    receipt = Receipt(scratch, group)
     if (names := receipt.read()) is None:
         receipt.write(names := list(evidence(group.open())))
     return names
 
 
 def _write(job: _Job) -> _Written:
-    receipt = Receipt(job.path.parent, job)
+    receipt = Receipt(job.scratch, job)
     if (earlier := receipt.read()) and job.path.is_file() and _Written(*earlier).version == _version(job.path):
         return _Written(*earlier)
     plan = _plan(replace(job.group.open(), history=job.history), job)
-    done = write_plan(replace(plan, sources=()), job.path, overwrite=True, verify=job.target.verify)
+    draft = job.scratch.folder / job.path.name
+    done = write_plan(replace(plan, sources=()), draft, overwrite=True, verify=job.target.verify)
+    job.scratch.deliver(draft.name, job.path)
     written = _Written(_version(job.path), done.verified, list(done.losses), list(done.assumptions))
     receipt.write(written)
     return written._replace(resumed=False)
@@ -159,7 +158,7 @@ def _plan(ds: Dataset, job: _Job) -> Plan:
 
 
 def _numbered_from(table: Table, first: int) -> Table:
-    """Programs that read the folder as one table tell episodes apart by their numbers."""
+    """Count episodes on from `first`, since programs that read the folder as one table tell them apart by number."""
 
     def read(start: int, stop: int) -> Chunk:
         chunk = table.read(start, stop)
@@ -169,7 +168,7 @@ def _numbered_from(table: Table, first: int) -> Table:
 
 
 def _gathered(notes: Sequence[Collection[str]], files: Sequence[str]) -> list[str]:
-    """Each kind of note once. One that counts something counts it in one file, and says so."""
+    """List each kind of note once. A note that holds a count names the file that it counts in."""
     kinds: dict[str, list[tuple[str, str]]] = {}
     for file, own in zip(files, notes, strict=True):
         for note in own:

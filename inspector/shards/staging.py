@@ -4,9 +4,11 @@ import hashlib
 import json
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +21,8 @@ from inspector.exports.destination import WriteError, check_destination, move_in
 # Not `part` or `shard`, which tell a reader that an episode may run on into the next file.
 _SHARD = re.compile(r"data-\d{5,}\.\w+")
 _RECEIPTS = ".receipts"
+_SCRATCH = ".data-{}.partial"
+_OPEN = "open"  # a file in a scratch folder, which tells it from one that a late worker made again
 
 
 def shard_name(number: int, suffix: str) -> str:
@@ -26,7 +30,7 @@ def shard_name(number: int, suffix: str) -> str:
 
 
 def check_folder(path: Path, sources: Sequence[str], overwrite: bool) -> Path:
-    """The folder that the path leads to, if it and its partial folder may be written."""
+    """Give the folder that the path leads to, if it and its partial folder may be written."""
     target = Path(os.path.realpath(path))
     if target.is_dir() and any(target.iterdir()):
         _require_only_shards(target, path)
@@ -48,16 +52,46 @@ def partial_of(target: Path) -> Path:
     return target.with_name(f"{target.name}.partial")
 
 
+@dataclass(frozen=True)
+class Scratch:
+    """One run's own folder inside `OUT.partial`. Workers write there, and then move each file out.
+
+    Dask cannot stop a task that is running. Once this folder is gone, such a task can no longer deliver its file.
+    """
+
+    folder: Path
+
+    def deliver(self, name: str, target: Path) -> None:
+        """Move the finished file `name` to `target`, unless the run has ended."""
+        with self.explained():
+            (self.folder / _OPEN).stat()
+            (self.folder / name).replace(target)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise WriteError(
+                f"{self.folder.parent} could not be written: {error.strerror}. Check that its disk has space, and "
+                "that every worker reaches it by this path."
+            ) from error
+
+
 @contextmanager
-def claimed(partial: Path) -> Iterator[None]:
+def claimed(partial: Path) -> Iterator[Scratch]:
     """Make the folder, or go on in it, with a lock that the system releases even if this process is killed."""
     partial.mkdir(exist_ok=True)
     with _locked(partial):
         (partial / _RECEIPTS).mkdir(exist_ok=True)
+        _remove_scratch(partial)  # that of a killed run, whose workers may still be writing
+        (folder := partial / _SCRATCH.format(secrets.token_hex(8))).mkdir()
+        (folder / _OPEN).touch()
         try:
-            yield
-        except Exception:
-            if partial.is_dir() and not any(partial.glob("data-*")):  # there is nothing to resume from
+            yield Scratch(folder)
+        except BaseException as error:
+            _remove_scratch(partial)
+            if isinstance(error, Exception) and not any(partial.glob("data-*")):  # there is nothing to resume from
                 shutil.rmtree(partial, ignore_errors=True)
             raise
 
@@ -76,25 +110,29 @@ def publish(partial: Path, target: Path, shards: Collection[str]) -> None:
 class Receipt:
     """The small result of a piece of work, kept under a hash of all that it depends on."""
 
-    def __init__(self, partial: Path, *inputs: object) -> None:
+    def __init__(self, scratch: Scratch, *inputs: object) -> None:
         key = hashlib.sha256(ascii((__version__, inputs)).encode()).hexdigest()
-        self.path = partial / _RECEIPTS / f"{key}.json"
+        self.scratch, self.path = scratch, scratch.folder.parent / _RECEIPTS / f"{key}.json"
 
     def read(self) -> Any:
-        """None if there is none, or a kill cut it off."""
+        """Read the result, or None if there is none or it is damaged."""
         try:
             return json.loads(self.path.read_bytes())
         except (OSError, ValueError):
             return None
 
     def write(self, result: Any) -> None:
-        try:
-            self.path.write_text(json.dumps(result))
-        except OSError as error:
-            raise WriteError(
-                f"{self.path.parents[1]} could not be written: {error.strerror}. Check that its disk has space, and "
-                "that every worker reaches it by this path."
-            ) from error
+        with self.scratch.explained():
+            (self.scratch.folder / self.path.name).write_text(json.dumps(result))
+        self.scratch.deliver(self.path.name, self.path)
+
+
+def _remove_scratch(partial: Path) -> None:
+    for folder in list(partial.glob(_SCRATCH.format("*"))):
+        # A rename ends all deliveries at once, whereas removing the files takes a while.
+        with suppress(OSError):
+            folder = folder.rename(partial / _SCRATCH.format(secrets.token_hex(8)))
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _require_only_shards(folder: Path, name: Path) -> None:

@@ -35,7 +35,7 @@ class Workers:
     fatal: tuple[type[Exception], ...] = ()  # what a task raises if each worker that tried it died
 
     def map(self, function: Callable[[T], R], items: Sequence[T], label: str) -> list[R | InspectorError]:
-        """The result for each item, in order, or the error that its input caused."""
+        """Compute the result for each item, in order, or the error that its input caused."""
         if self.executor is None or (len(items) == 1 and isinstance(self.executor, ProcessPoolExecutor)):
             return [_attempt(function, item) for item in track(items, label)]
         try:
@@ -56,7 +56,7 @@ class Workers:
 
 @contextmanager
 def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
-    """No work goes on after the block, however it ends."""
+    """Start or connect to the workers. When the block ends, processes stop, but Dask finishes its running tasks."""
     if scheduler is not None and jobs is not None:
         raise OptionError("`jobs` starts processes here, and `scheduler` uses those of a cluster. Give one.")
     if scheduler is not None:
@@ -128,7 +128,7 @@ def _required(address: str) -> str:
 
 
 def _require_same_version(client: Any) -> None:
-    """The scheduler counts too, because it unpickles the tasks."""
+    """Require this version on each worker, and on the scheduler, which unpickles the tasks."""
     name, install = "inspector:__version__", f"Install version {__version__}, with its dask extra, on each."
     try:
         versions = [client.run_on_scheduler(resolve_name, name), *client.run(resolve_name, name).values()]

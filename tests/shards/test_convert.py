@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import inspector
+from inspector import InspectorError
 from inspector.shards import converting
 from inspector.shards.staging import claimed
 from tests.checks import defects
@@ -137,3 +138,12 @@ def test_what_needs_all_episodes_at_once_is_refused(run, files, arguments):
 def test_a_refused_export_leaves_nothing(run, tmp_path, files):
     run("convert", "data", "-o", "out", "--jobs", 1, "--context", 3, status=2)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_worker_of_a_killed_run_cannot_deliver_into_the_next_run(tmp_path):
+    partial = tmp_path / "out.partial"
+    with claimed(partial) as killed:  # like a kill, an ordinary end leaves the scratch folder there
+        (killed.folder / "data-00000.npz").touch()
+    with claimed(partial), pytest.raises(InspectorError, match="could not be written"):
+        killed.deliver("data-00000.npz", partial / "data-00000.npz")
+    assert not list(partial.glob("data-*"))

@@ -5,10 +5,13 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from threading import Event
 
 import pytest
 
-from inspector.shards import workers
+from inspector.exports.destination import WriteError
+from inspector.shards import converting, workers
+from inspector.shards.staging import Scratch
 from tests.checks.helpers import puck
 from tests.shards.helpers import assert_reopen_equal, cut_off, cut_up, save_all
 
@@ -152,3 +155,44 @@ def test_wrong_usage(run, files, monkeypatch):
     assert "pip install distributed" in run(*arguments, status=2).err
     assert "Give one" in run(*arguments, "--jobs", 2, status=2).err
     assert "--jobs" in run("summary", "data", "--jobs", 0, status=2).err
+
+
+def test_a_task_that_runs_on_after_ctrl_c_writes_nothing(run, tmp_path, files, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    running, resumed, finished, outcome = Event(), Event(), Event(), []
+
+    def write_plan(*arguments, original=converting.write_plan, **options):
+        done = original(*arguments, **options)
+        running.set()
+        resumed.wait(PATIENCE)
+        return done
+
+    def deliver(scratch, name, target, original=Scratch.deliver):
+        try:
+            original(scratch, name, target)
+        except WriteError as error:
+            outcome.append(error)
+            raise
+        finally:
+            if name.startswith("data-"):
+                finished.set()
+
+    def track(items, label, total=None, original=workers.track):
+        if label == "Writing shards":
+            running.wait(PATIENCE)
+            raise KeyboardInterrupt
+        return original(items, label, total)
+
+    monkeypatch.setattr(converting, "write_plan", write_plan)
+    monkeypatch.setattr(Scratch, "deliver", deliver)
+    monkeypatch.setattr(workers, "track", track)
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    quiet = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **loopback, **quiet) as cluster:
+        try:
+            run("convert", "data", "-o", "out", "--scheduler", cluster.scheduler_address, status=130)
+        finally:
+            resumed.set()
+        assert finished.wait(PATIENCE)
+    assert outcome
+    assert [path.name for path in (tmp_path / "out.partial").iterdir()] == [".receipts"]
