@@ -27,6 +27,7 @@ _HOMES = {
     "show": "ui.launch",
     "summarize": "analysis.summary",
     "table": "exports.tabulating",
+    "transform": "analysis.transforms",
     "transformer_input": "batches.history",
     "transitions": "batches.transitions",
     "windows": "batches.windows",
@@ -53,6 +54,7 @@ __all__ = [
     "show",
     "summarize",
     "table",
+    "transform",
     "transformer_input",
     "transitions",
     "windows",
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
     from inspector.analysis.returns import returns
     from inspector.analysis.selection import filter_episodes
     from inspector.analysis.summary import summarize
+    from inspector.analysis.transforms import transform
     from inspector.batches.audit.check import check_batch
     from inspector.batches.history import transformer_input
     from inspector.batches.padding import pad

@@ -16,6 +16,8 @@ import minigrid.wrappers
 import numpy as np
 import pandas as pd
 from gymnasium.envs.box2d.lunar_lander import heuristic
+from minigrid.core.world_object import Lava, Wall
+from minigrid.envs import CrossingEnv
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -115,10 +117,8 @@ def mountaincar(rng):
     pd.concat(tables).to_csv(HERE / "mountaincar.csv", index=False, lineterminator="\n")
 
 
-def minigrid_pixels(rng):
-    env = gym.make("MiniGrid-LavaCrossingS9N1-v0", max_steps=60, highlight=False)
-    env = minigrid.wrappers.ImgObsWrapper(minigrid.wrappers.RGBImgObsWrapper(env, tile_size=8))
-    world = env.unwrapped
+def walking(world, noise, rng):
+    """A MiniGrid policy that takes the shortest way to the goal, or with chance `noise` any move."""
     headings = [(1, 0), (0, 1), (-1, 0), (0, -1)]
 
     def distances_to_goal():
@@ -131,18 +131,46 @@ def minigrid_pixels(rng):
                     queue.append(cell)
         return distances
 
-    def walking(noise):
-        def policy(_):
-            if rng.random() < noise:
-                return rng.integers(3)
-            distances, (x, y) = distances_to_goal(), world.agent_pos
-            best = np.argmin([distances.get((x + dx, y + dy), np.inf) for dx, dy in headings])
-            return np.int64([2, 1, 1, 0][(best - world.agent_dir) % 4])  # forward, right or left
+    def policy(_):
+        if rng.random() < noise:
+            return rng.integers(3)
+        distances, (x, y) = distances_to_goal(), world.agent_pos
+        best = np.argmin([distances.get((x + dx, y + dy), np.inf) for dx, dy in headings])
+        return np.int64([2, 1, 1, 0][(best - world.agent_dir) % 4])  # forward, right or left
 
-        return policy
+    return policy
 
-    data = combine([rollout(env, walking(rng.uniform(0, 0.9)), seed) for seed in range(30)])
+
+def minigrid_pixels(rng):
+    env = gym.make("MiniGrid-LavaCrossingS9N1-v0", max_steps=60, highlight=False)
+    env = minigrid.wrappers.ImgObsWrapper(minigrid.wrappers.RGBImgObsWrapper(env, tile_size=8))
+    data = combine([rollout(env, walking(env.unwrapped, rng.uniform(0, 0.9), rng), seed) for seed in range(30)])
     np.savez_compressed(HERE / "minigrid_pixels.npz", **data)
+
+
+class Watched(gym.ObservationWrapper):
+    """MiniGrid as its map's cells and the agent's pose, with a camera above."""
+
+    def observation(self, _):
+        world = self.unwrapped
+        cells = world.grid.encode()[1:-1, 1:-1, 0].ravel()
+        state = np.r_[world.agent_pos, world.agent_dir, cells].astype("f4")
+        return {"state": state, "camera": world.get_frame(highlight=False, tile_size=8)}
+
+
+def minigrid_tasks(rng):
+    """Three tasks in turn. The policy sees the state, and the camera is recorded beside it."""
+    tasks = {"lava": (Lava, 1), "two-lavas": (Lava, 2), "walls": (Wall, 2)}
+    episodes = []
+    for seed in range(72):
+        task = list(tasks)[seed % len(tasks)]
+        env = Watched(CrossingEnv(size=7, obstacle_type=tasks[task][0], num_crossings=tasks[task][1], max_steps=50))
+        episode = rollout(env, walking(env.unwrapped, rng.uniform(0.1, 0.9), rng), seed)
+        observations, following = episode["observations"], episode["next_observations"]
+        episode |= {"observations": observations["state"], "next_observations": following["state"]}
+        labels = {"task": np.full(len(episode["actions"]), task), "success": episode["rewards"] > 0}
+        episodes.append(episode | {"camera": observations["camera"]} | labels)
+    np.savez_compressed(HERE / "minigrid_tasks.npz", **combine(episodes))
 
 
 def pointmaze_dict(rng):
@@ -246,7 +274,8 @@ def ppo_rollout(_):
 
 
 RECORDERS = [
-    lunarlander_mixed, cartpole_broken, pendulum, mountaincar, minigrid_pixels, pointmaze_dict, fetch_demos, ppo_rollout
+    lunarlander_mixed, cartpole_broken, pendulum, mountaincar, minigrid_pixels, minigrid_tasks, pointmaze_dict,
+    fetch_demos, ppo_rollout,
 ]  # fmt: skip
 
 if __name__ == "__main__":

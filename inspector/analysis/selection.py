@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from inspector.analysis.conditions import as_mapping
 from inspector.analysis.episode_numbers import episode_mask, format_numbers
+from inspector.analysis.labels import meets
 from inspector.analysis.returns import returns
 from inspector.analysis.selection_options import DEFAULT_VALIDATION_FRACTION, given_options
 from inspector.core.dataset import Dataset, require_dataset
@@ -23,23 +25,34 @@ _SHOWN_SOURCES = 8
 
 
 def filter_episodes(ds: Dataset, **options: Any) -> Dataset:
-    """A view of the episodes that these options keep. Whatever order they are given in, they apply in this one:
+    """Keep the episodes that these options select. Whatever order they are given in, they apply in this one:
 
-    1. The conditions, all of which must hold: `episodes` and `without_episodes` (numbers, or text such as "0-9,15"),
-       `from_source`, `end`, `complete`, `min_length`, `max_length`, `min_return`, `max_return`. Bounds are included.
+    1. The conditions, all of which must hold: `where`, `episodes` and `without_episodes` (numbers, or text such as
+       "0-9,15"), `from_source`, `end`, `complete`, `min_length`, `max_length`, `min_return` and `max_return`. Bounds
+       are included.
     2. `top_k`, or `top_fraction` rounded up: the highest returns. Only complete episodes with a finite return compete.
     3. `first`: the first n of what is left.
     4. `sample`: n of what is left, drawn with `seed`.
     5. `split`: "train" or "validation", which has `validation_fraction` of what is left, drawn with `seed`.
 
-    Returns are discounted by `return_gamma`. To select by a finding, pass `finding.places[:, 0]` as the episodes.
+    Args:
+        ds: The dataset.
+        **options: Those above, and `return_gamma`, which discounts the returns. `where` maps a label to a value, a
+            list of values, or a dict with any of "min", "max", "above", "below", "in" and "not". A label is a scalar
+            extra, read on the episode's last step, or `max(NAME)`, `min(NAME)` or `mean(NAME)` over its steps.
+
+    Returns:
+        A view in the dataset's order, whose `history` records the options.
+
+    Example:
+        >>> inspector.filter_episodes(ds, where={"success": True, "max(force)": {"max": 10}}, top_k=50)
     """
     require_dataset(ds)
     return selected(ds, choose_episodes(ds, options), options)
 
 
 def choose_episodes(ds: Dataset, options: Mapping[str, Any], among: Mask | None = None) -> Indices:
-    """The numbers of the episodes that `filter_episodes` keeps. `among` is one more condition."""
+    """Find the numbers of the episodes that `filter_episodes` keeps. `among` is one more condition."""
     rule = _Rule.of(options)
     values = _returns(ds, rule)
     kept = _meets_conditions(ds, rule, values)
@@ -53,8 +66,10 @@ def choose_episodes(ds: Dataset, options: Mapping[str, Any], among: Mask | None 
 
 
 def selected(ds: Dataset, chosen: Indices, options: Mapping[str, Any]) -> Dataset:
-    """The view of these episodes, with the options that chose them in its history."""
+    """Make the view of these episodes, with the options that chose them in its history."""
     shown = given_options(options)
+    if "where" in shown:
+        shown["where"] = as_mapping(shown["where"])
     for name in {"episodes", "without_episodes"} & shown.keys():
         if not isinstance(shown[name], str):
             shown[name] = format_numbers(np.flatnonzero(episode_mask(shown[name], ds.n_episodes, name)))
@@ -65,6 +80,7 @@ def selected(ds: Dataset, chosen: Indices, options: Mapping[str, Any]) -> Datase
 
 @dataclass(frozen=True)
 class _Rule:
+    where: Any = None
     episodes: Any = None
     without_episodes: Any = None
     from_source: Any = None
@@ -129,6 +145,8 @@ def _meets_conditions(ds: Dataset, rule: _Rule, values: Array | None) -> Mask:
     kept = _within(ds.lengths, rule.min_length, rule.max_length)
     if values is not None:
         kept &= _within(values, rule.min_return, rule.max_return)
+    if rule.where is not None:
+        kept &= meets(ds, rule.where)
     if rule.episodes is not None:
         kept &= episode_mask(rule.episodes, ds.n_episodes, "episodes")
     if rule.without_episodes is not None:
@@ -159,7 +177,7 @@ def _names(value: Any) -> list[str]:
 
 
 def _matching_sources(sources: tuple[str, ...], name: str) -> list[int]:
-    """The source of exactly this name, or else all whose path ends in it or in a match of it as a pattern."""
+    """Find the source of exactly this name, or else all whose path ends in this name or pattern."""
     if name in sources:
         return [sources.index(name)]
     name = name.replace("\\", "/").removeprefix("./").rstrip("/")

@@ -29,9 +29,14 @@ class SelectionOption:
 
 _ENDS = ("terminated", "truncated", "open", "unknown")
 _FINDING = f"a check's id, or '{ANY_FINDING}' for every error and warning"
+_WHERE = (
+    "Keep episodes by a scalar extra on their last step, as in task=lift or success=true, or over all their steps, as "
+    "in 'max(force)>=10'. Several values of one label keep any of them."
+)
 
 # In the order in which they apply: the conditions, then top, first, sample and split.
 SELECTION_OPTIONS = (
+    SelectionOption("where", str, "Labels", _WHERE, "CONDITION", many=True),
     SelectionOption("episodes", str, "Episode numbers", "Keep these episodes, as in 0-9,15,40-.", "NUMBERS"),
     SelectionOption("without_episodes", str, "Leave out episodes", "Leave out these episodes.", "NUMBERS"),
     SelectionOption("from_source", str, "Source", "Keep episodes from this file: name or pattern.", "NAME", many=True),
@@ -62,18 +67,18 @@ SELECTION_OPTIONS = (
 
 
 def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The selection options that are set to something, in the order in which they apply."""
+    """Keep the selection options that are set, in the order in which they apply."""
     given = {}
     for option in SELECTION_OPTIONS:
         value = options.get(option.name)
-        left_empty = value is None or (isinstance(value, str | list | tuple) and not value)
+        left_empty = value is None or (isinstance(value, str | list | tuple | dict) and not value)
         if not left_empty and (option.default is None or value != option.default):
             given[option.name] = list(value) if isinstance(value, tuple) else value
     return given
 
 
 def selection_flags(options: Mapping[str, Any]) -> list[str]:
-    """These options as command-line arguments, not yet quoted for a shell."""
+    """Write these options as command-line arguments, not yet quoted for a shell."""
     given, arguments = given_options(options), []
     for option in SELECTION_OPTIONS:
         value = given.get(option.name)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from inspector.analysis.conditions import as_mapping
 from inspector.analysis.selection import choose_episodes, selected
 from inspector.analysis.selection_options import ANY_FINDING, given_options
 from inspector.checks.findings import Report, Severity
@@ -35,6 +36,8 @@ def kept_episodes(ds: Dataset, given: Mapping[str, Any], report: Report | None) 
 def selection_python(options: Mapping[str, Any]) -> list[str]:
     """Write lines of Python that select the same episodes of `ds` through the public interface."""
     given = given_options(options)
+    if "where" in given:
+        given["where"] = as_mapping(given["where"])
     arguments = {name: repr(value) for name, value in given.items() if name not in _BY_FINDING}
     lines = []
     if given.keys() & set(_BY_FINDING):

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from inspector.analysis import transform_options
 from inspector.analysis.selection_options import SELECTION_OPTIONS, SelectionOption
 from inspector.cli import values
 from inspector.exports import catalog
@@ -13,7 +14,7 @@ from inspector.loader.flags import load_flag
 
 
 class Command(click.Command):
-    """Its help lists its own flags first, then each group of shared ones."""
+    """A command whose help lists its own flags first, then each group of shared ones."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
@@ -32,7 +33,7 @@ class _Shared(click.Option):
 
 
 def one_of(choices: Sequence[str], help_text: str, metavar: str = "NAME") -> dict[str, Any]:
-    """The choices go in the help text, where they wrap."""
+    """Make a flag's settings, with the choices in the help text, where they wrap."""
     text = f"{help_text} One of: {' | '.join(choices)}"
     return {"type": click.Choice(choices, case_sensitive=False), "metavar": metavar, "help": text}
 
@@ -55,6 +56,14 @@ def _loading(spec: load_options.OptionSpec) -> click.Option:
     }
     names = [spec.name, _switch(flag) if spec.kind == "flag" else flag]
     return _Shared("How to read the sources", names, **({"help": spec.help} | by_kind[spec.kind]))
+
+
+def _transforming(name: str, metavar: str, help_text: str) -> click.Option:
+    def parse(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> Any:
+        return transform_options.parse_option(name, texts)
+
+    section, names = "How to transform, before selecting", [name, transform_options.FLAGS[name]]
+    return _Shared(section, names, multiple=True, callback=parse, metavar=metavar, help=help_text)
 
 
 def _selecting(option: SelectionOption) -> click.Option:
@@ -89,13 +98,20 @@ def _tabulating(name: str, option: catalog.Option) -> click.Option:
 SOURCES = click.Argument(["sources"], nargs=-1, required=True, metavar="SOURCE...")
 LOADING = [_loading(spec) for spec in load_options.OPTIONS]
 REPAIRING = _Shared(
-    "What to repair, before selecting",
+    "What to repair, before transforming and selecting",
     ["repairs", "--repair"],
     multiple=True,
     metavar="ID",
     help="Apply the repair of this finding. May be repeated. The sources are never changed.",
 )
-DATASET = [SOURCES, *LOADING, REPAIRING, *map(_selecting, SELECTION_OPTIONS)]
+TRANSFORMING = [
+    _transforming("reward_weights", "NAME=X", "Replace the reward by a weighted sum of fields. May be repeated."),
+    _transforming("reward_scale", "X", "Multiply each reward by this."),
+    _transforming("reward_shift", "X", "Then add this to each reward."),
+    _transforming("drop", "NAME", "Leave out this field, group or pattern, such as a camera. May be repeated."),
+    _transforming("rename", "OLD=NEW", "Rename a field. May be repeated."),
+]
+DATASET = [SOURCES, *LOADING, REPAIRING, *TRANSFORMING, *map(_selecting, SELECTION_OPTIONS)]
 SHARDING = [
     _Shared("Many shards", ["--jobs"], type=click.IntRange(min=1), metavar="N", help="Work in this many processes."),
     _Shared("Many shards", ["--scheduler"], metavar="ADDRESS", help="Work on the Dask cluster at this address."),
@@ -110,6 +126,9 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace OUT i
 # What the library's messages call an option, and its flag.
 FLAGS = {
     **{str(parameter.name): parameter.opts[0] for parameter in [*DATASET[1:], *SHARDING, *TABULATING]},
-    **{name: f"--{name}" for name in ("gamma", "host", "ignore", "overwrite", "port", "repair", "root", "table", "to")},
+    **{
+        name: f"--{name}"
+        for name in ("by", "gamma", "host", "ignore", "overwrite", "port", "repair", "root", "table", "to")
+    },
     "verify": "--no-verify",
 }

@@ -1,4 +1,4 @@
-"""The work that every command starts with: load, repair, select. It prints nothing, and a Request can be pickled."""
+"""The work that every command starts with: load, repair, transform, select. It prints nothing."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import inspector
 from inspector.analysis.selection_options import given_options
+from inspector.analysis.transform_options import given_transform
 from inspector.core.errors import InspectorWarning
 from inspector.loader.options import OPTIONS
 
@@ -20,21 +21,27 @@ class Request:
     sources: tuple[str, ...]
     load_options: Mapping[str, Any] = field(default_factory=dict)
     repairs: tuple[str, ...] = ()
+    transform: Mapping[str, Any] = field(default_factory=dict)
     selection: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def changes_data(self) -> bool:
+        return bool(self.repairs or self.transform or self.selection)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Request":
-        """From a command's parsed flags, of which it takes the shared ones."""
+        """Make a request from the shared ones among a command's parsed flags."""
         load_options = {spec.name: values[spec.name] for spec in OPTIONS if values[spec.name] is not None}
-        return cls(values["sources"], load_options, values.get("repairs", ()), given_options(values))
+        repairs = values.get("repairs", ())
+        return cls(values["sources"], load_options, repairs, given_transform(values), given_options(values))
 
 
 @dataclass(frozen=True)
 class Prepared:
     loaded: "Dataset"
-    ds: "Dataset"  # after the repairs and the selection
+    ds: "Dataset"  # after the repairs, the transform and the selection
     warnings: tuple[str, ...]
-    changes: tuple[str, ...]  # "what: how it changed the data", for each repair and the selection
+    changes: tuple[str, ...]  # "what: how it changed the data", for each of those
 
 
 def prepare(request: Request) -> Prepared:
@@ -45,6 +52,9 @@ def prepare(request: Request) -> Prepared:
         for repair in request.repairs:
             ds = inspector.repair(ds, repair)
             changes.append(ds.history[-1])
+        if request.transform:
+            before, ds = ds, inspector.transform(ds, **request.transform)
+            changes += ds.history[len(before.history) :]
         if request.selection:
             from inspector.checks.repairing import change
             from inspector.checks.selecting import apply_selection
@@ -56,7 +66,7 @@ def prepare(request: Request) -> Prepared:
 
 @contextmanager
 def gathered_warnings() -> Iterator[list[str]]:
-    """A list that holds each of the library's warnings once, when the block has ended."""
+    """Give a list that holds each of the library's warnings once, when the block has ended."""
     ours: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", InspectorWarning)

@@ -1,6 +1,6 @@
 """Opening a request with --jobs or --scheduler: the same notes as in one process, and which shards were left out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ def is_sharded(values: Mapping[str, Any]) -> bool:
 
 @contextmanager
 def open_shards(values: Mapping[str, Any], gamma: float = 1.0, *, allow_empty: bool = False) -> Iterator["Sharded"]:
-    """`gamma` is the discount of the returns that will be asked for."""
+    """Open the shards, then repair, transform and select. `gamma` is the discount of the returns to be shown."""
     from inspector.analysis.returns import require_discount
     from inspector.shards.surveying import survey
     from inspector.shards.workers import open_workers
@@ -34,9 +34,9 @@ def open_shards(values: Mapping[str, Any], gamma: float = 1.0, *, allow_empty: b
             sharded = survey(request.sources, request.load_options, gammas, workers)
         try:
             loaded = sharded.whole
-            with terminal.progress():
-                changes = _repair_and_select(sharded, request)
-            announce(Prepared(loaded, sharded.whole, tuple(warnings), changes), allow_empty=allow_empty)
+            with terminal.progress(), gathered_warnings() as later:
+                changes = _prepare(sharded, request, gammas) if request.changes_data else ()
+            announce(Prepared(loaded, sharded.whole, (*warnings, *later), changes), allow_empty=allow_empty)
             yield sharded
         finally:
             for note in dict.fromkeys(sharded.notes):
@@ -46,7 +46,7 @@ def open_shards(values: Mapping[str, Any], gamma: float = 1.0, *, allow_empty: b
 
 
 def left_out(sharded: "Sharded") -> dict[str, Any]:
-    """What a JSON result gains if it is not of the whole dataset."""
+    """List the unreadable shards for a JSON result, if there are any."""
     return {"unreadable": [one._asdict() for one in sharded.unreadable]} if sharded.unreadable else {}
 
 
@@ -58,17 +58,24 @@ def print_left_out(result: Mapping[str, Any]) -> None:
         terminal.line(f"This leaves out {count(len(names), 'unreadable shard')}: {listed(names)}", bold=True)
 
 
-def _repair_and_select(sharded: "Sharded", request: Request) -> tuple[str, ...]:
-    if not (request.repairs or request.selection):
-        return ()
+def _prepare(sharded: "Sharded", request: Request, gammas: Collection[float]) -> tuple[str, ...]:
+    """Repair, transform and select, and say what each step changed."""
+    from inspector.analysis.conditions import as_mapping
     from inspector.checks.repairing import change
+    from inspector.shards.labels import read_labels
     from inspector.shards.preparing import repair_shards, select_in_shards
+    from inspector.shards.transforms import transform_shards
 
     changes = []
     for repair in request.repairs:
         repair_shards(sharded, repair)
         changes.append(sharded.whole.history[-1])
+    if request.transform:
+        n_notes = len(sharded.whole.history)
+        transform_shards(sharded, request.transform, gammas)
+        changes += sharded.whole.history[n_notes:]
     if request.selection:
+        read_labels(sharded, as_mapping(request.selection.get("where", ())), "where")
         before = sharded.whole
         select_in_shards(sharded, request.selection)
         changes.append(f"select: {change(before, sharded.whole)}")

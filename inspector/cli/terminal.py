@@ -17,12 +17,20 @@ from inspector.core.progress import reporting
 _QUIET_SECONDS = 0.5  # work shorter than this shows no bar
 _LOG_SECONDS = 10  # between progress lines, where stderr is a log and no terminal
 _MAX_WIDTH = 110
+_LABEL_LETTERS = 60
 
 
 def plain(text: object) -> str:
-    """The text with control and direction characters spelled out."""
+    """Spell out control and direction characters."""
     text = str(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def shortened(label: Any) -> Any:
+    """Cut the middle out of a long text, such as a prompt, for a table's cell. JSON holds it whole."""
+    if not isinstance(label, str) or len(label) <= _LABEL_LETTERS:
+        return label
+    return f"{label[: _LABEL_LETTERS // 3]}…{label[-2 * _LABEL_LETTERS // 3 + 1 :]}"
 
 
 def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
@@ -30,7 +38,7 @@ def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
 
 
 def paragraph(text: str, label: str = "", colour: str | None = None, *, indent: int = 0, err: bool = False) -> None:
-    """Running text after a coloured label. Only a terminal gets it wrapped, so that logs keep one line per message."""
+    """Print running text after a coloured label. Only a terminal gets it wrapped, so a log has a line per message."""
     start = " " * indent + (f"{label} " if label else "")
     lines = [plain(text)]
     if (sys.stderr if err else sys.stdout).isatty():
@@ -46,7 +54,7 @@ def note(text: str, label: str = "", colour: str | None = None) -> None:
 def table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, right: Collection[int] = (), err: bool = False
 ) -> None:
-    """Aligned columns, of which those in `right` hold numbers. Nothing is cut short, so it can be piped."""
+    """Print aligned columns, of which those in `right` hold numbers. Nothing is cut short, so it can be piped."""
     cells = [[plain(cell) for cell in row] for row in ([header, *rows] if header else rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     form = "  ".join(f"{{:{'>' if i in right else '<'}{width}}}" for i, width in enumerate(widths))

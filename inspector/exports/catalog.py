@@ -88,7 +88,8 @@ OPTIONS = {
 
 TABLES = {
     "steps": TableInfo("One row per step. It holds everything, and reopens as the same dataset."),
-    "episodes": TableInfo("One row per episode: its length, return and end.", ("gamma",)),
+    "episodes": TableInfo("One row per episode: its length, return, end and labels.", ("gamma", "extras")),
+    "statistics": TableInfo("One row per dimension: its count, range, mean, spread and 1% and 99% quantiles."),
     **{name: TableInfo(kind.about, kind.usual_options) for name, kind in KINDS.items()},
     "reagent-pre-timeline": TableInfo(
         "One row per step, as the sparse features that ReAgent's timeline operator reads.",

@@ -24,6 +24,7 @@ _PREVIEW_VALUES = 6
 _BUILDERS = {
     "steps": ("steps", "steps_table"),
     "episodes": ("episodes", "episodes_table"),
+    "statistics": ("statistics", "statistics_table"),
     "reagent-pre-timeline": ("reagent", "pre_timeline_table"),
     "reagent-timeline": ("reagent", "timeline_table"),
 }

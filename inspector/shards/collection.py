@@ -79,7 +79,7 @@ class Sharded:
     notes: list[str]  # where the result may differ from that of one process, or why it takes as long
 
     def groups(self, together: bool) -> list[Group]:
-        """The selected episodes in order: a group for each shard, or with small shards `together`."""
+        """Divide the selected episodes, in order: a group for each shard, or with small shards `together`."""
         whole = self.whole
         if not whole.n_episodes:
             return []
@@ -90,7 +90,7 @@ class Sharded:
         return [Group(tuple(slices[a:b]), range(bounds[a], bounds[b]), form) for a, b in pairwise(cuts)]
 
     def on_groups(self, function: Callable[[Group], R], label: str) -> list[tuple[Group, R]]:
-        """The result for each group. A shard that proves damaged only now is named, and leaves the whole."""
+        """Run `function` on each group. A shard that proves damaged only now is named, and leaves the whole."""
         results = self._attempts(function, self.groups(together=True), label)
         retried = [one for group, result in results if _failed(result) and group.slices[1:] for one in _apart(group)]
         results = [(group, result) for group, result in results if not (_failed(result) and group.slices[1:])]
@@ -125,7 +125,7 @@ class Sharded:
 
 
 def _cuts(whole: Dataset, rows: list[int]) -> list[int]:
-    """Where groups begin and end, among shards that begin and end at these rows. None is left too small."""
+    """Find where groups begin and end, among shards that begin and end at these rows. None is left too small."""
     step_bytes = sum(column.row_bytes for column in whole.named_columns().values())
     enough = min(GROUP_STEPS, GROUP_BYTES // max(1, step_bytes))
     cuts = [0]

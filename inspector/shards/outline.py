@@ -4,12 +4,13 @@ It is still a Dataset, so the ordinary code merges, summarises and selects it.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.analysis.labels import KnownLabels
 from inspector.analysis.returns import KnownReturns, returns
 from inspector.core.action_ranges import SAMPLE_ROWS
 from inspector.core.column import Column
@@ -19,25 +20,27 @@ from inspector.core.nested import Nested, map_leaves
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Outline(Dataset, KnownReturns):
+class Outline(Dataset, KnownReturns, KnownLabels):
     """Episodes that know where their steps are."""
 
     known_returns: Mapping[float, NDArray[np.float64]]  # by discount, each (E,)
+    known_labels: Mapping[str, Array] = field(default_factory=dict)  # those that were asked for, each (E,)
     owners: Indices  # (E,), the number of the shard that holds each episode
     positions: Indices  # (E,), each episode's number in that shard
 
     def select(self, episodes: Any) -> "Outline":
         chosen = as_indices(episodes, self.n_episodes, "episode").ravel()
-        return _outline(
-            Dataset.select(self, chosen),
-            {gamma: values[chosen] for gamma, values in self.known_returns.items()},
-            self.owners[chosen],
-            self.positions[chosen],
+        return Outline(
+            **_fields(Dataset.select(self, chosen)),
+            known_returns={gamma: values[chosen] for gamma, values in self.known_returns.items()},
+            known_labels={label: values[chosen] for label, values in self.known_labels.items()},
+            owners=self.owners[chosen],
+            positions=self.positions[chosen],
         )
 
 
 def outline_of(ds: Dataset, gammas: Collection[float]) -> Outline:
-    """Of one shard. It keeps what merging and the checks of whole episodes read, and no other value."""
+    """Make one shard's outline. It keeps what merging and the checks of whole episodes read, and no other value."""
     firsts, lasts = ds.offsets[:-1], ds.offsets[1:] - 1
     kept: dict[str, Any] = {
         name: _PerEpisode(column[firsts if name == "step" else lasts], ds.offsets)
@@ -46,7 +49,7 @@ def outline_of(ds: Dataset, gammas: Collection[float]) -> Outline:
     }
     bare = replace(
         form_of(ds),
-        actions=_action_bounds(ds.actions),
+        actions=None if ds.actions is None else _action_bounds(ds.actions),
         stored=replace(ds.stored.mapped(_Absent), **kept),
         source_rows=_PerEpisode(ds.source_rows[firsts], ds.offsets),
     )
@@ -55,7 +58,7 @@ def outline_of(ds: Dataset, gammas: Collection[float]) -> Outline:
 
 
 def form_of(ds: Dataset) -> Dataset:
-    """The same episodes, with columns that have only a shape and a dtype."""
+    """Give the same episodes, with columns that have only a shape and a dtype."""
     columns: dict[str, Any] = {
         name: map_leaves(_Absent, value)
         for name in ("observations", "actions", "rewards", "extras", "source_rows", "final_observations")
@@ -66,7 +69,7 @@ def form_of(ds: Dataset) -> Dataset:
 
 
 def whole_outline(merged: Dataset, outlines: Sequence[Outline]) -> Outline:
-    """`merged` has the episodes of these shards' outlines, in order."""
+    """Make the outline of all shards. `merged` has the episodes of these outlines, in order."""
     return _outline(
         merged,
         {gamma: np.concatenate([one.known_returns[gamma] for one in outlines]) for gamma in outlines[0].known_returns},
@@ -80,11 +83,11 @@ def _outline(ds: Dataset, known: Mapping[float, Array], owners: Indices, positio
 
 
 def _fields(ds: Dataset) -> dict[str, Any]:
-    return {field.name: getattr(ds, field.name) for field in fields(Dataset)}
+    return {one.name: getattr(ds, one.name) for one in fields(Dataset)}
 
 
 def _action_bounds(actions: Nested[Column]) -> Any:
-    """A merge compares the ranges of each dataset's first actions."""
+    """Keep the range of the first actions, which a merge compares between datasets."""
     if not isinstance(actions, Column) or not actions.is_numeric:
         return map_leaves(_Absent, actions)
     sample = actions[:SAMPLE_ROWS]

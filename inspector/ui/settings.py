@@ -15,6 +15,7 @@ SAMPLES = {
     "pendulum.hdf5": "Pendulum, continuous actions",
     "mountaincar.csv": "MountainCar, sparse reward",
     "minigrid_pixels.npz": "MiniGrid, pixels",
+    "minigrid_tasks.npz": "MiniGrid, tasks and success",
     "pointmaze_dict.parquet": "PointMaze, dict observations",
     "fetch_demos.hdf5": "Fetch robot, no rewards",
     "cartpole_broken": "CartPole, broken on purpose",

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @flags.overwrite_option
 @click.option("--no-verify", is_flag=True, help="Do not read the result back to compare it with the data.")
 def command(output: str, to: str | None, table: str, overwrite: bool, no_verify: bool, **values: Any) -> None:
-    """Merge, repair and select, then write a table or a library's own format.
+    """Merge, repair, transform and select, then write a table or a library's own format.
 
     With --jobs or --scheduler, OUT is a folder with a file for each shard, and a run that was stopped resumes.
     """

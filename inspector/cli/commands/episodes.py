@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 @click.command(cls=flags.Command, params=[*flags.DATASET])
 @flags.json_option
 @flags.gamma_option
-def command(as_json: bool, gamma: float, **values: Any) -> None:
-    """List each episode's length, return and end."""
+@click.option("--extras", multiple=True, metavar="LABEL", help="Add a label such as 'max(force)'. May be repeated.")
+def command(as_json: bool, gamma: float, extras: tuple[str, ...], **values: Any) -> None:
+    """List each episode's length, return, end and labels."""
     ds = open_dataset(Request.of(values), allow_empty=True).ds
     with terminal.progress():
-        columns = _columns(ds, gamma)
+        columns = _columns(ds, gamma, extras)
     if as_json:
         terminal.print_json([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
         return
@@ -32,11 +33,11 @@ def command(as_json: bool, gamma: float, **values: Any) -> None:
     _print({name: column for name, column in columns.items() if not repeats.get(name)})
 
 
-def _columns(ds: "Dataset", gamma: float) -> dict[str, list[Any]]:
-    """The columns of the `episodes` table, and each episode's origin."""
+def _columns(ds: "Dataset", gamma: float, extras: tuple[str, ...]) -> dict[str, list[Any]]:
+    """List the columns of the `episodes` table, and each episode's origin."""
     from inspector.exports.tables.episodes import episode_arrays
 
-    return {name: array.tolist() for name, array in episode_arrays(ds, gamma).items()} | {
+    return {name: array.tolist() for name, array in episode_arrays(ds, gamma, extras).items()} | {
         "source": [ds.sources[number] for number in ds.source_numbers.tolist()],
         "source_episode": ds.source_episodes.tolist(),
     }
@@ -49,7 +50,6 @@ def _print(columns: dict[str, list[Any]]) -> None:
             return "yes" if value else "no"
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
-    numeric = [i for i, name in enumerate(columns) if name not in ("end", "complete", "source")]
-    terminal.table(
-        list(columns), ([cell(v) for v in row] for row in zip(*columns.values(), strict=True)), right=numeric
-    )
+    numeric = [i for i, column in enumerate(columns.values()) if column and not isinstance(column[0], str | bool)]
+    shown = [column if name == "source" else list(map(terminal.shortened, column)) for name, column in columns.items()]
+    terminal.table(list(columns), ([cell(value) for value in row] for row in zip(*shown, strict=True)), right=numeric)

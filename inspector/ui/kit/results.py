@@ -28,5 +28,5 @@ def cached(data: Data, function: Callable[..., T], /, *args: Any, **kwargs: Any)
 def returns(data: Data, gamma: float = 1.0) -> Array | None:
     if data.ds.rewards is None:
         return None
-    found = cached(data.repaired, inspector.returns, float(gamma))  # so that a new selection reads no rewards
+    found = cached(data.transformed, inspector.returns, float(gamma))  # so that a new selection reads no rewards
     return found if data.kept is None else found[data.kept]

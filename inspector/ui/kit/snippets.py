@@ -11,6 +11,7 @@ import numpy as np
 import streamlit as st
 
 from inspector.analysis.selection_options import selection_flags
+from inspector.analysis.transform_options import transform_flags
 from inspector.checks.selecting import selection_python
 from inspector.loader.flags import load_flags
 from inspector.ui.session.data import Data
@@ -42,7 +43,7 @@ def snippet(data: Data, python: str = "", command: Sequence[str] | None = None, 
 
 
 def python_lines(data: Data, name: str = "ds") -> str:
-    """Write the Python that loads, repairs and selects this data into the variable `name`."""
+    """Write the Python that loads, repairs, transforms and selects this data into the variable `name`."""
     view = data.view
     sources = ["source" if path.startswith(MEMORY) else repr(path) for path in _paths(data)]
     named = sources[0] if len(sources) == 1 else f"[{', '.join(sources)}]"
@@ -53,6 +54,8 @@ def python_lines(data: Data, name: str = "ds") -> str:
         lines += [f"for file in {files!r}:", f"    shutil.copy(file, {folder!r})"]
     lines += [f"{name} = inspector.load({named}{keywords(view.options)}){note}"]
     lines += [f"{name} = inspector.repair({name}, {check_id!r})" for check_id in view.repairs]
+    if view.transform:
+        lines.append(f"{name} = inspector.transform({name}{keywords(view.transform)})")
     if selecting := selection_python(view.selection):
         lines += selecting if name == "ds" else [f"ds = {name}", *selecting, f"{name} = ds"]
     return "\n".join(lines)
@@ -72,13 +75,14 @@ def command_line(data: Data, command: Sequence[str], other: Data | None = None) 
 
 
 def source_arguments(data: Data) -> list[str] | None:
-    """List the sources, and the flags of their options, repairs and selection. Not yet quoted for a shell."""
+    """List the sources, and the flags that load, repair, transform and select. Not yet quoted for a shell."""
     view = data.view
     if any(source.startswith(MEMORY) for source in view.sources):
         return None
     paths = map(_unlike_a_flag, _paths(data))
     repairs = [part for check_id in view.repairs for part in ("--repair", check_id)]
-    return [*paths, *load_flags(view.options), *repairs, *selection_flags(view.selection)]
+    changes = [*repairs, *transform_flags(view.transform), *selection_flags(view.selection)]
+    return [*paths, *load_flags(view.options), *changes]
 
 
 def keywords(options: Mapping[str, Any]) -> str:

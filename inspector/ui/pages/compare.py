@@ -18,7 +18,7 @@ LISTED_PAIRS, ROW_PIXELS = 1000, 38
 
 def main() -> None:
     data = kit.current()
-    changed = bool(data.view.repairs or data.view.selection)
+    changed = bool(data.view.repairs or data.view.transform or data.view.selection)
     default = BEFORE if changed and kit.recalled(second_dataset.SOURCE) is None else ANOTHER
     with kit.title_row("Compare"):
         look: dict[str, Any] = {"widget": st.segmented_control, "label_visibility": "collapsed"}

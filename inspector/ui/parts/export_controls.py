@@ -97,6 +97,7 @@ def _applies(name: str, ds: Dataset) -> bool:
         "unknown_end": ds.ended(End.UNKNOWN).any(),
         "missing_final": not ds.has_final.all(),
         "missing_rewards": ds.rewards is None,
+        "extras": False,  # the episodes table has every label already
     }
     return bool(lacks.get(name, True))
 

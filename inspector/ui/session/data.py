@@ -37,7 +37,7 @@ class Data:
     key: Hashable
     view: View
     results: Store
-    parent: "Data | None" = None  # before the last repair, or before the selection
+    parent: "Data | None" = None  # before the last repair, the transform or the selection
     kept: Indices | None = None  # the parent's episodes that the selection keeps
 
     @property
@@ -55,13 +55,19 @@ class Data:
         return self.n_bytes <= SMALL_BYTES
 
     @property
-    def repaired(self) -> "Data":
+    def transformed(self) -> "Data":
         """Give the data as it was before the selection."""
         return self.parent if self.parent and self.view.selection else self
 
     @property
+    def repaired(self) -> "Data":
+        """Give the data as it was before the transform and the selection."""
+        data = self.transformed
+        return data.parent if data.parent and data.view.transform else data
+
+    @property
     def loaded(self) -> "Data":
-        """Give the data as it was before the repairs and the selection."""
+        """Give the data as it was before the repairs, the transform and the selection."""
         return self.parent.loaded if self.parent else self
 
     def derive(self, ds: Dataset, kept: Indices | None = None, **changes: Any) -> "Data":

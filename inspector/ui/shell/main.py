@@ -14,6 +14,7 @@ from inspector.ui.session.sources import UnapprovedError
 from inspector.ui.session.state import change_view, enter_page, forget_stale_place, read_url, session, write_url
 from inspector.ui.shell import pipeline, sidebar
 from inspector.ui.shell.selection import selection_section
+from inspector.ui.shell.transform import transform_section
 
 _NOTE_SECONDS = 15
 _LOGO, _ICON = (str(Path(__file__).with_name(name)) for name in ("logo.svg", "icon.svg"))
@@ -44,7 +45,7 @@ def _open_and_draw_sidebar() -> None:
     state = session()
     try:
         repaired = pipeline.repaired(pipeline.loaded())
-        state.data, state.failure = pipeline.selected(repaired), None
+        state.data, state.failure = pipeline.selected(pipeline.transformed(repaired)), None
     except InspectorError as error:
         state.data, state.failure = None, error
     finally:  # whatever went wrong, another source can still be chosen
@@ -56,6 +57,7 @@ def _open_and_draw_sidebar() -> None:
         with st.sidebar:
             with st.container(gap="xsmall"):
                 sidebar.repairs_section(state.data)
+            transform_section(state.data)
             with st.container(gap="xsmall"):
                 selection_section(state.data)
 

@@ -1,4 +1,4 @@
-"""Source, then repairs, then selection. What a stale link asks for and cannot have is dropped, with a note."""
+"""Source, repairs, transform, selection. What a stale link asks for and cannot have is dropped, with a note."""
 
 import streamlit as st
 
@@ -15,7 +15,8 @@ from inspector.ui.session.follow import Follower
 from inspector.ui.session.sources import UnavailableError, is_path, short_name
 from inspector.ui.session.state import FOLLOW, change_view, default_view, session
 from inspector.ui.session.view import View
-from inspector.ui.shell.selection import LABELS
+from inspector.ui.shell import selection as selection_widgets
+from inspector.ui.shell import transform as transform_widgets
 
 MAIN = "main"
 
@@ -62,6 +63,18 @@ def repaired(data: Data) -> Data:
     return data
 
 
+def transformed(data: Data) -> Data:
+    """Apply the transform. One that cannot be made stays in the sidebar, to be corrected."""
+    if not (transform := session().view.transform):
+        return data
+    try:
+        return data.derive(kit.cached(data, inspector.transform, **transform), transform=transform)
+    except InspectorError as error:
+        cause = kit.error_text(error, transform_widgets.LABELS)
+        session().notes.append(f"The transform cannot be made, so the data is shown without it. {cause}")
+        return data
+
+
 def selected(data: Data) -> Data:
     """Apply the selection. One that cannot be made stays in the sidebar, since it may be only half typed."""
     selection = session().view.selection
@@ -78,7 +91,7 @@ def selected(data: Data) -> Data:
     except SourceChangedError:
         raise
     except InspectorError as error:
-        cause = kit.error_text(error, LABELS)
+        cause = kit.error_text(error, selection_widgets.LABELS)
         session().notes.append(f"The selection cannot be made, so all episodes are shown. {cause}")
         return data
 

@@ -1,0 +1,83 @@
+"""Labels and transforms give the same result shard by shard as in one process."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import inspector
+from tests.checks.helpers import last_rows, puck
+from tests.shards.helpers import assert_reopen_equal, cut_off, cut_up, save_all
+
+CHANGES = [
+    "--where task=lift --where max(force)>=2 --top-k 4",
+    "--reward-scale -2 --reward-shift 0.5 --top-fraction 0.3 --return-gamma 0.9",
+    "--reward-weight reward=1 --reward-weight force=-0.1 --drop force --rename task=goal --where goal!=lift",
+    "--repair duplicate-episode --drop reward --where success=true --sample 5",
+    "--repair unmarked-reset --rename success=done_well --reward-scale 3 --where mean(done_well)>0",
+]
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Four shards. `push` occurs only in the last, and one shard has an extra that the merge leaves out."""
+    data, rng = puck(), np.random.default_rng(0)
+    lengths = np.diff(last_rows(data), prepend=-1)
+    tasks = np.array(["lift", "reach"] * 17 + ["push"] * 6)
+    data |= {"task": tasks.repeat(lengths), "success": (rng.random(40) < 0.6).repeat(lengths)}
+    pieces = cut_up(data | {"force": rng.normal(size=lengths.sum())}, 4)
+    pieces[1]["force"] = pieces[1]["force"].astype(np.float32)
+    pieces[2]["infos.task"] = pieces[2]["force"]
+    return save_all(tmp_path / "data", pieces)
+
+
+@pytest.mark.parametrize("changes", CHANGES)
+def test_summary_and_convert_equal_those_of_one_process(run, labelled, apart, changes):
+    arguments = [*labelled, *changes.split()]
+    expected = run("summary", *arguments, "--gamma", 0.5, "--json").json
+    assert 0 < expected["n_episodes"] < 40
+    assert run("summary", *arguments, "--gamma", 0.5, "--json", "--jobs", 1).json == expected
+    run("convert", *arguments, "-o", "single.parquet")
+    run("convert", *arguments, "-o", "out", "--jobs", 1)
+    assert_reopen_equal("single.parquet", "out")
+
+
+def test_workers_write_the_episodes_table_with_its_labels(run, labelled):
+    arguments = ["convert", *labelled, *CHANGES[2].split(), "--table", "episodes", "--extras", "max(reward)"]
+    run(*arguments, "-o", "single.parquet")
+    run(*arguments, "-o", "out", "--jobs", 2)
+    pd.testing.assert_frame_equal(pd.read_parquet("out"), pd.read_parquet("single.parquet"))
+
+
+def test_checks_see_the_transformed_data(run, labelled):
+    found = run("check", *labelled, "--reward-scale", 0, "--json", "--jobs", 1).json
+    assert "no-reward-signal" in [finding["id"] for finding in found["findings"]]
+
+
+def test_another_transform_is_not_resumed_from(run, labelled, tmp_path):
+    run("convert", *labelled, "--reward-scale", 2, "-o", "out", "--jobs", 1)
+    doubled = inspector.returns(inspector.load("out"))
+    run("convert", *labelled, "--reward-scale", 4, "-o", "out", "--jobs", 1, "--overwrite")
+    np.testing.assert_array_equal(inspector.returns(inspector.load("out")), 2 * doubled)
+
+
+def test_only_a_value_that_no_shard_has_is_warned_of(run, labelled, apart):
+    assert "No episode has" not in run("summary", *labelled, "--where", "task=push", "--jobs", 1).err
+    assert "No episode has task 'psuh'" in run("summary", *labelled, "--where", "task=psuh", "--jobs", 1).err
+
+
+def test_an_unreadable_shard_is_left_out(run, labelled):
+    cut_off(labelled[0])
+    found = run("summary", *labelled, *CHANGES[2].split(), "--json", "--jobs", 1, status=2).json
+    assert found["mean_return"] == run("summary", *labelled[1:], *CHANGES[2].split(), "--json").json["mean_return"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--where tsak=lift", "Did you mean"),
+        ("--drop nothing", "--drop names"),
+        ("--table statistics", "Leave out --jobs"),
+    ],
+)
+def test_refusals(run, labelled, arguments, words):
+    assert words in run("convert", *labelled, "-o", "out", "--jobs", 1, *arguments.split(), status=2).err
