@@ -1,30 +1,18 @@
 """`inspector.plot` and `inspector.report`: the app's figures and report, without a server."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import plotly.graph_objects as go
-
-from inspector.analysis.returns import returns
-from inspector.batches.audit import report as audit
-from inspector.batches.rows import LazyRows
-from inspector.checks.findings import Finding
 from inspector.core.dataset import Dataset, require_dataset
-from inspector.core.episode import Episode
-from inspector.core.errors import InspectorError, OptionError
+from inspector.core.errors import OptionError
 from inspector.exports.destination import check_destination, staged
-from inspector.figures import histograms, style
-from inspector.figures.batch import MOST_ROWS, batch_figure
-from inspector.figures.episode import episode_figure
-from inspector.figures.evidence import evidence_figure
-from inspector.figures.own_batch import fault_figure
-from inspector.figures.report import report_html
+
+if TYPE_CHECKING:  # each function imports its figures itself, so that `from inspector import *` does not load Plotly
+    import plotly.graph_objects as go
 
 
-def plot(thing: Any) -> go.Figure:
+def plot(thing: Any) -> "go.Figure":
     """Draw a dataset, an episode, a batch or a finding, as the app does.
 
     Args:
@@ -45,7 +33,9 @@ def plot(thing: Any) -> go.Figure:
         >>> figure = inspector.plot(ds.episode(0))
         >>> figure = inspector.plot(inspector.windows(ds, 20).at(0, 5))
     """
-    return _figure(thing).update_layout(template="plotly_white")
+    from inspector.figures.plots import figure_of
+
+    return figure_of(thing).update_layout(template="plotly_white")
 
 
 def report(ds: Dataset, path: str | os.PathLike[str] = "report.html", overwrite: bool = False) -> Path:
@@ -63,6 +53,8 @@ def report(ds: Dataset, path: str | os.PathLike[str] = "report.html", overwrite:
         >>> inspector.report(ds, "report.html").name
         'report.html'
     """
+    from inspector.figures.report import report_html
+
     require_dataset(ds)
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"`path` must be the name of a file, not {path!r}.")
@@ -71,35 +63,3 @@ def report(ds: Dataset, path: str | os.PathLike[str] = "report.html", overwrite:
     with staged(path, ds.source_paths, overwrite) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
     return target
-
-
-def _figure(thing: Any) -> go.Figure:
-    if isinstance(thing, Dataset):
-        return _dataset_figure(thing)
-    if isinstance(thing, Episode):
-        return episode_figure(Dataset.from_episodes([thing]), 0)
-    if isinstance(thing, Finding):
-        if thing.dataset is None:
-            raise InspectorError("This finding was copied or stored without its dataset. Run inspector.check again.")
-        return evidence_figure(thing.dataset, thing)
-    if isinstance(thing, audit.BatchReport | audit.Finding):
-        return fault_figure(thing.traces, thing.findings if isinstance(thing, audit.BatchReport) else [thing])
-    if isinstance(thing, LazyRows):
-        return batch_figure(thing[:MOST_ROWS])
-    if isinstance(thing, Mapping | tuple | list) or hasattr(thing, "keys"):
-        return batch_figure(thing)
-    raise OptionError(
-        f"A {type(thing).__name__} cannot be plotted. Give a Dataset, an Episode, a batch, or one finding."
-    )
-
-
-def _dataset_figure(ds: Dataset) -> go.Figure:
-    if not ds.n_episodes:
-        raise InspectorError("There is no episode to plot. Widen the selection.")
-    lengths = histograms.by_end(ds.lengths, ds.end_codes, "Length in steps", ds.complete)
-    if ds.rewards is None:
-        return lengths
-    values = returns(ds)
-    n_hidden = int((~np.isfinite(values)).sum())
-    title = "Return" + f" ({n_hidden:,} not finite, and not drawn)" * bool(n_hidden)
-    return style.side_by_side(lengths, histograms.by_end(values, ds.end_codes, title, ds.complete))
