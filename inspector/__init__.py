@@ -25,7 +25,7 @@ _HOMES = {
     "report": "figures.notebook",
     "returns": "analysis.returns",
     "show": "ui.launch",
-    "summarize": "analysis.summary",
+    "summarize": "checks.contradictions",
     "table": "exports.tabulating",
     "transform": "analysis.transforms",
     "transformer_input": "batches.history",
@@ -64,7 +64,6 @@ if TYPE_CHECKING:
     from inspector.analysis.comparison import compare
     from inspector.analysis.returns import returns
     from inspector.analysis.selection import filter_episodes
-    from inspector.analysis.summary import summarize
     from inspector.analysis.transforms import transform
     from inspector.batches.audit.check import check_batch
     from inspector.batches.history import transformer_input
@@ -72,6 +71,7 @@ if TYPE_CHECKING:
     from inspector.batches.transitions import transitions
     from inspector.batches.windows import windows
     from inspector.buffer import Buffer
+    from inspector.checks.contradictions import summarize
     from inspector.checks.repairing import repair
     from inspector.checks.run import check
     from inspector.core.column import Column

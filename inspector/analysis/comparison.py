@@ -9,7 +9,7 @@ import numpy as np
 from inspector.analysis.dimensions import Dimensions, numeric_fields
 from inspector.analysis.features import Moments, bin_edges, histograms, moments
 from inspector.analysis.overlap import overlap
-from inspector.analysis.summary import summarize
+from inspector.analysis.summary import summary_as_stored
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.indices import Array
@@ -49,8 +49,8 @@ def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
     dimensions = [row for pair in comparable_dimensions(a, b).values() for row in _differences(*pair)]
     dimensions.sort(key=lambda row: -row["distance"])
     return {
-        "a": summarize(a, gamma),
-        "b": summarize(b, gamma),
+        "a": summary_as_stored(a, gamma),
+        "b": summary_as_stored(b, gamma),
         "schema_differences": _schema_differences(a, b),
         "n_dimensions": len(dimensions),
         "dimensions": dimensions[:_LISTED_DIMENSIONS],

@@ -29,4 +29,5 @@ def with_short_names(ds: Dataset) -> Dataset:
         return text
 
     assumptions, history = (tuple(map(shortened, notes)) for notes in (ds.assumptions, ds.history))
-    return replace(ds, sources=tuple(names), assumptions=assumptions, history=history)
+    left_out = {shortened(name): shortened(why) for name, why in ds.left_out.items()}
+    return replace(ds, sources=tuple(names), assumptions=assumptions, history=history, left_out=left_out)

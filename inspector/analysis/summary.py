@@ -1,35 +1,40 @@
 """A dataset in a few numbers."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from inspector.analysis.returns import require_discount, returns
 from inspector.core.dataset import Dataset, require_dataset
-from inspector.core.display import number
+from inspector.core.display import count, number
 from inspector.core.episode import End
 from inspector.core.indices import Array
 
 _CONSTANT_DIGITS, _MOST_DIGITS = 7, 15  # what a float32 and a float64 hold
 
 
-def summarize(ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = False) -> dict[str, Any]:
-    """Summarise a dataset: its counts, its fields, and statistics of its lengths and returns.
-
-    Args:
-        ds: The dataset.
-        gamma: The discount of the returns, from 0 to 1.
-        include_incomplete: Whether the return statistics also count incomplete episodes, whose returns are too small.
-
-    Returns:
-        A dict that is ready for JSON. Length statistics are of all episodes. Return statistics leave out returns that
-        are NaN or infinite, which `n_non_finite_returns` counts, and are None if no return is left.
-
-    Example:
-        >>> inspector.summarize(ds, gamma=0.99)["mean_return"]
-    """
+def summary_as_stored(ds: Dataset, gamma: float = 1.0, include_incomplete: bool = False) -> dict[str, Any]:
+    """Summarise a dataset, taking its episodes as they are. `inspector.summarize` also tests them."""
     require_dataset(ds)
+    return {
+        **episode_figures(ds, gamma, include_incomplete),
+        "fields": {
+            name: {"shape": list(column.row_shape), "dtype": str(column.dtype)}
+            for name, column in ds.named_columns(extras=True).items()
+        },
+        "n_final_observations": int(ds.has_final.sum()),
+        "format": ds.metadata.format,
+        "sources": list(ds.sources),
+        "assumptions": list(ds.assumptions),
+        "left_out": dict(ds.left_out),
+        "history": list(ds.history),
+    }
+
+
+def episode_figures(ds: Dataset, gamma: float, include_incomplete: bool) -> dict[str, Any]:
+    """Compute the counts, and the statistics of lengths and returns."""
     require_discount(gamma)
     counted = np.ones(ds.n_episodes, bool) if include_incomplete else ds.complete
     values = np.zeros(0) if ds.rewards is None else returns(ds, gamma)[counted]
@@ -42,16 +47,16 @@ def summarize(ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = Fal
         "gamma": float(gamma),
         **statistics(values, "return"),
         "n_non_finite_returns": int((~np.isfinite(values)).sum()),
-        "fields": {
-            name: {"shape": list(column.row_shape), "dtype": str(column.dtype)}
-            for name, column in ds.named_columns(extras=True).items()
-        },
-        "n_final_observations": int(ds.has_final.sum()),
-        "format": ds.metadata.format,
-        "sources": list(ds.sources),
-        "assumptions": list(ds.assumptions),
-        "history": list(ds.history),
     }
+
+
+def repair_text(contradiction: Mapping[str, Any], repair: str) -> str:
+    """Say what a summary's contradiction comes to after its repairs. `repair` names them in the reader's terms."""
+    if (after := contradiction["after_repair"]) is None:
+        return "No repair can put that right."
+    mean_return = "" if after["mean_return"] is None else f", mean return {number(after['mean_return'])}"
+    counts = f"{count(after['n_steps'], 'step')} in {count(after['n_episodes'], 'episode')}"
+    return f"After {repair}: {counts}, mean length {number(after['mean_length'])}{mean_return}."
 
 
 def statistics(values: Array, name: str) -> dict[str, float | None]:

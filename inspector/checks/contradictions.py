@@ -1,9 +1,11 @@
 """A quick test of whether stored next observations contradict the episodes, for whatever shows lengths and returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from inspector.analysis.summary import episode_figures, summary_as_stored
 from inspector.checks.facts import comparable
 from inspector.checks.findings import Severity
 from inspector.checks.ranges import flat
@@ -39,6 +41,31 @@ class Contradiction:
     repairs: tuple[str, ...]  # ids for `inspector.repair`, in order; empty if the defect cannot be repaired
     repaired: Dataset | None  # after those repairs; None if there are none
 
+    def summary(self, gamma: float = 1.0, include_incomplete: bool = False) -> dict[str, Any]:
+        """Describe it for JSON, with the counts, lengths and returns after the repair."""
+        after = None if self.repaired is None else episode_figures(self.repaired, gamma, include_incomplete)
+        return {"id": self.id, "message": self.message, "repairs": list(self.repairs), "after_repair": after}
+
+
+def summarize(ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = False) -> dict[str, Any]:
+    """Summarise a dataset: its counts, its fields, and statistics of its lengths and returns.
+
+    Args:
+        ds: The dataset.
+        gamma: The discount of the returns, from 0 to 1.
+        include_incomplete: Whether the return statistics also count incomplete episodes, whose returns are too small.
+
+    Returns:
+        A dict that is ready for JSON. Length statistics are of all episodes. Return statistics leave out returns that
+        are NaN or infinite, which `n_non_finite_returns` counts, and are None if no return is left. `contradiction`
+        is None unless the stored next observations prove these figures wrong. It then holds those after the repair.
+
+    Example:
+        >>> inspector.summarize(ds, gamma=0.99)["mean_return"]
+    """
+    as_stored, found = summary_as_stored(ds, gamma, include_incomplete), contradiction(ds)
+    return {"contradiction": found and found.summary(gamma, include_incomplete), **as_stored}
+
 
 def contradiction(ds: Dataset) -> Contradiction | None:
     """Find where stored next observations contradict the episodes, and repair that if possible.
@@ -46,7 +73,7 @@ def contradiction(ds: Dataset) -> Contradiction | None:
     None is no all-clear. Nothing is tested without stored next observations, and of a large dataset only a sample is
     compared. `inspector.check` reads every row. A result, however, always rests on all rows.
     """
-    if (row := _suspicious_row(ds)) is None:
+    if (row := suspicious_row(ds)) is None:
         return None
     # Chunked streams and grid worlds look suspicious and are healthy, so the episodes near that row are tried first.
     first, last = run_of(ds.offsets, np.clip([row - _TRIAL_STEPS, row + _TRIAL_STEPS], 0, ds.n_steps - 1))
@@ -76,7 +103,7 @@ def _first_defect(ds: Dataset) -> tuple[Check, Evidence] | None:
     return None
 
 
-def _suspicious_row(ds: Dataset) -> int | None:
+def suspicious_row(ds: Dataset) -> int | None:
     """Find a row whose next observation is not the following row's, or else an end at which it is."""
     if ds.stored.next_observations is None or ds.n_steps < 2:
         return None

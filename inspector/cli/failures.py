@@ -53,9 +53,12 @@ def _suggest(error: UnmappedError) -> None:
     if error.recognised:
         found = ", ".join(f"{role}={'+'.join(names)}" for role, names in error.recognised.items() if names)
         terminal.note(found, "recognised:")
-    missing = {role: "NAME" for role in _MAIN_ROLES if role not in error.recognised}
-    suggestions = error.suggestions or ([{"fields": missing}] if error.names and missing.keys() - {"reward"} else [])
-    if suggestions:
-        terminal.line("Add the flags that fit:" if len(suggestions) > 1 else "Add:", err=True)
-    for options in suggestions:
-        terminal.line(f"  {shlex.join(load_flags(options))}", err=True)
+    if error.choices:
+        terminal.line("Add the flags of the reading that is right:" if error.choices[1:] else "Add:", err=True)
+    for choice in error.choices:
+        terminal.line(f"  {shlex.join(load_flags(choice.options))}", err=True)
+        terminal.line(f"      {choice.text}", err=True)
+    if not error.choices and error.names and "observation" not in error.recognised:
+        missing = {role: "NAME" for role in _MAIN_ROLES if role not in error.recognised}
+        terminal.line("Add:", err=True)
+        terminal.line(f"  {shlex.join(load_flags({'fields': missing}))}", err=True)

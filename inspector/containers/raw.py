@@ -108,6 +108,8 @@ class StoredColumn(Column):
 
 
 class _PackedColumn(BlockColumn):
+    sequential = True
+
     def __init__(self, file: File, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool) -> None:
         self.file, self.offset, self.order = file, offset, "F" if fortran else "C"
         row_bytes = math.prod(shape[1:]) * dtype.itemsize

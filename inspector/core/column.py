@@ -27,6 +27,7 @@ class Column(ABC):
         (5, 8)
     """
 
+    sequential = False  # whether reaching a row means unpacking all the rows before it
     direct = False  # whether scattered rows are read without decoding, or opening, anything around them
 
     def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:

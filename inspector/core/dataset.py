@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.core.assumption import Assumption
 from inspector.core.column import Column, RangeColumn
 from inspector.core.cutting import Cuts
 from inspector.core.episode import ENDS, End, Episode, Origin, Origins, StepColumns
@@ -44,13 +45,15 @@ class Dataset:
     source_paths: tuple[str, ...] = ()  # absolute, so that an export spares them from any working directory
 
     metadata: Metadata = field(default_factory=Metadata)
-    assumptions: tuple[str, ...] = ()  # each guess made while loading, with the option that overrides it
+    assumptions: tuple[Any, ...] = ()  # an Assumption for each guess made while loading; plain text becomes one
     left_out: Mapping[str, str] = field(default_factory=dict)  # each field of the source that is not held -> why
     history: tuple[str, ...] = ()  # each selection, merge and repair since
 
     def __post_init__(self) -> None:
         for array in (self.offsets, self.end_codes, self.has_start, self.has_final):
             _read_only(array)
+        notes = (note if isinstance(note, Assumption) else Assumption(note) for note in self.assumptions)
+        object.__setattr__(self, "assumptions", tuple(dict.fromkeys(notes)))
 
     @classmethod
     def assemble(
@@ -146,7 +149,9 @@ class Dataset:
 
     def named_columns(self, extras: bool = False) -> dict[str, Column]:
         """Every leaf by its name in tables: `observation`, `observation.KEY`, `action`, `reward`."""
-        named = dict(leaves(self.observations, "observation")) | dict(leaves(self.actions, "action"))
+        named = dict(leaves(self.observations, "observation"))
+        if self.actions is not None:
+            named |= leaves(self.actions, "action")
         if self.rewards is not None:
             named["reward"] = self.rewards
         for key, extra in self.extras.items() if extras else ():
@@ -231,7 +236,7 @@ class Dataset:
             self,
             **cuts._asdict(),
             observations=map_leaves(view, self.observations),
-            actions=map_leaves(view, self.actions),
+            actions=None if self.actions is None else map_leaves(view, self.actions),
             rewards=None if self.rewards is None else view(self.rewards),
             extras={name: map_leaves(view, extra) for name, extra in self.extras.items()},
             stored=self.stored.mapped(view),

@@ -59,7 +59,7 @@ class Origins(Sequence[Origin]):
 
 class StepColumns(NamedTuple):
     observations: Nested[Column]
-    actions: Nested[Column]
+    actions: Any  # Nested[Column], or None
     rewards: Column | None
     extras: dict[str, Nested[Column]]
 
@@ -83,7 +83,7 @@ class Episode:
 
     @cached_property
     def actions(self) -> Any:
-        return map_leaves(self._read, self._columns.actions)
+        return None if self._columns.actions is None else map_leaves(self._read, self._columns.actions)
 
     @cached_property
     def rewards(self) -> Array | None:

@@ -27,6 +27,11 @@ def expand_runs(starts: Indices, lengths: Indices) -> Indices:
     return rows
 
 
+def evenly_spaced(n: int, count: int) -> list[int]:
+    """Choose up to `count` positions from the first to the last of n."""
+    return sorted(set(np.linspace(0, n - 1, min(n, count)).astype(int).tolist()))
+
+
 def run_of(offsets: Indices, rows: Any) -> Indices:
     """The run that holds each row."""
     return offsets.searchsorted(rows, side="right") - 1

@@ -31,19 +31,21 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     sources = {source: None for ds in datasets for source in ds.sources}
     numbers = {source: number for number, source in enumerate(sources)}
     notes = [note for ds in datasets for note in ds.assumptions]
+    left_out = {name: reason for ds in datasets for name, reason in ds.left_out.items()}
+    left_out |= dict.fromkeys(lost_extras, "The merged sources do not all hold it alike.")
     if lost_extras:
         notes.append(f"Extras that the merged sources do not all hold alike were left out: {', '.join(lost_extras)}.")
     if "next_observations" in lost_stored:
         notes.append("Only some of the merged sources store next observations. Check those alone to test their links.")
     observations = join_field("observation", [ds.observations for ds in datasets], owners)
-    actions = join_field("action", [ds.actions for ds in datasets], owners)
+    actions = _in_all_or_none("action", [ds.actions for ds in datasets], owners)
     if mismatch := action_mismatch(datasets, owners):
         notes.append(mismatch)
         warnings.warn(mismatch, InspectorWarning, stacklevel=3)
     return Dataset(
         observations=observations,
         actions=actions,
-        rewards=_rewards(datasets, owners),
+        rewards=_in_all_or_none("reward", [ds.rewards for ds in datasets], owners),
         extras=extras,
         stored=Stored(**stored),
         source_rows=Joined([ds.source_rows for ds in datasets]),
@@ -59,17 +61,19 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
         source_episodes=np.concatenate([ds.source_episodes for ds in datasets]),
         source_paths=tuple(dict.fromkeys(path for ds in datasets for path in ds.source_paths)),
         metadata=_common_metadata([ds.metadata for ds in datasets]),
-        assumptions=tuple(dict.fromkeys(notes)),
+        assumptions=tuple(notes),
+        left_out=left_out,
         history=(*(note for ds in datasets for note in ds.history), f"merge: {len(datasets):,} datasets"),
     )
 
 
-def _rewards(datasets: Sequence[Dataset], owners: list[str]) -> Column | None:
-    rewards = [ds.rewards for ds in datasets if ds.rewards is not None]
-    if rewards and len(rewards) < len(datasets):
-        lacking = next(owner for ds, owner in zip(datasets, owners, strict=True) if ds.rewards is None)
-        raise MappingError(f"{lacking} has no rewards but the others do. Name them in `fields`, or open it separately.")
-    return Joined(rewards) if rewards else None
+def _in_all_or_none(role: str, parts: list[Any], owners: list[str]) -> Any:
+    lacking = [owner for part, owner in zip(parts, owners, strict=True) if part is None]
+    if 0 < len(lacking) < len(parts):
+        raise MappingError(
+            f"{lacking[0]} has no {role}s but the others do. Name them in `fields`, or open it separately."
+        )
+    return None if lacking else join_field(role, parts, owners)
 
 
 def _final_observations(datasets: Sequence[Dataset], owners: list[str]) -> Nested[Column] | None:

@@ -18,6 +18,10 @@ def leaves(value: Nested[T], name: str = "") -> Iterator[tuple[str, T]]:
         yield name, value
 
 
+def first_leaf(value: Nested[T]) -> T:
+    return next(leaves(value))[1]
+
+
 def map_leaves(function: Callable[[T], U], value: Nested[T]) -> Nested[U]:
     if isinstance(value, dict):
         return {key: map_leaves(function, child) for key, child in value.items()}

@@ -50,6 +50,21 @@ class Runs(Column):
         return self.base.take(rows - self.offsets[runs] + self.starts[runs])
 
 
+class Repeated(Column):
+    """Row e of `base` on each of the rows offsets[e]..offsets[e+1]-1, as for an episode's label."""
+
+    def __init__(self, base: Column, offsets: Indices) -> None:
+        super().__init__((offsets[-1], *base.row_shape), base.dtype)
+        self.base, self.offsets, self.direct = base, offsets, base.direct
+
+    def read(self, start: int, stop: int) -> Array:
+        runs, _, counts = _overlap(self.offsets, start, stop)
+        return self.base.take(runs).repeat(counts, axis=0)
+
+    def take(self, rows: Indices) -> Array:
+        return self.base.take(run_of(self.offsets, rows))
+
+
 class PartedColumn(Column):
     """Parts end to end, each asked for only when it is read. Part p is rows offsets[p]..offsets[p+1]-1."""
 
@@ -122,8 +137,26 @@ class _MergedAxes(Column):
         return out
 
 
+class SplitRows(Column):
+    """Shape (A * B, ...) as (A, B, ...)."""
+
+    def __init__(self, base: Column, width: int) -> None:
+        super().__init__((len(base) // width, width, *base.row_shape), base.dtype)
+        self.base, self.width, self.direct = base, width, base.direct
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.base.read(start * self.width, stop * self.width).reshape(stop - start, *self.row_shape)
+
+    def take(self, rows: Indices) -> Array:
+        return self.base.take(expand_runs(rows * self.width, np.full(len(rows), self.width))).reshape(
+            -1, *self.row_shape
+        )
+
+
 def merge_axes(column: Column) -> Column:
     """Shape (A, B, ...) as (A * B, ...), so that cell (a, b) is row a * B + b."""
+    if isinstance(column, SplitRows):
+        return column.base
     if type(column) is ArrayColumn and column.array.flags.c_contiguous:
         return ArrayColumn(column.array.reshape(column.shape[0] * column.shape[1], *column.shape[2:]))
     return _MergedAxes(column)

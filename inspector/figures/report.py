@@ -8,8 +8,9 @@ import numpy as np
 
 from inspector.analysis.returns import returns
 from inspector.analysis.source_names import with_short_names
-from inspector.analysis.summary import summarize
+from inspector.analysis.summary import repair_text
 from inspector.batches.windows import window_rows
+from inspector.checks.contradictions import summarize
 from inspector.checks.findings import Finding, Report, Severity
 from inspector.checks.run import check
 from inspector.core.dataset import Dataset
@@ -53,6 +54,9 @@ def _section(title: str, make: Callable[..., Iterator[str]], *arguments: Any) ->
 
 
 def _summary(ds: Dataset, summary: Mapping[str, Any], report: Report) -> Iterator[str]:
+    if found := summary["contradiction"]:
+        after = repair_text(found, f"repairing {' and '.join(found['repairs'])}")
+        yield html.card("These figures are wrong", html.text(f"{found['message']} {after}"), kind=Severity.ERROR)
     sentence = f"{count(ds.n_episodes, 'episode')} of {overview.lengths_text(ds)}."
     if ds.rewards is None:
         sentence += " There are no rewards, and so no returns."
@@ -62,7 +66,12 @@ def _summary(ds: Dataset, summary: Mapping[str, Any], report: Report) -> Iterato
         sentence += f" The return of {count(n, 'episode')} is NaN or infinite, and left out of these figures."
     yield html.text(sentence) + html.text(report.verdict, "Checks:")
     yield html.numbers(overview.headline_numbers(ds, summary))
-    for title, notes in (("Assumed while loading", ds.assumptions), ("Changed since loading", ds.history)):
+    listed = {
+        "Assumed while loading": [assumption.statement for assumption in ds.assumptions],
+        "Left out while loading": [f"{name}: {why}" for name, why in ds.left_out.items()],
+        "Changed since loading": ds.history,
+    }
+    for title, notes in listed.items():
         if notes:
             yield html.card(title, html.bullets(notes))
 

@@ -6,16 +6,18 @@ from functools import partial
 import numpy as np
 
 from inspector.containers.tree import Lazy, Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError, OptionError
 from inspector.core.indices import Mask
-from inspector.formats.layout import Ring
 from inspector.formats.state import array, count, declared_count, entry
+from inspector.loader.layout import Ring
 
 _FILE = re.compile(r"(.+)_ckpt\.(\d{1,18})(?:\.gz)?")
 _STORE = "$store$_"
 _NEEDED = ("observation", "action", "reward", "terminal")
 _PADDING_MASK = "is_step"
+FIELDS = {role: role for role in ("observation", "action", "reward")}
 
 
 def checkpoints_of(tree: Tree, name: str = "add_count") -> list[int]:
@@ -56,9 +58,8 @@ class Checkpoint:
         if number is not None and number not in numbers:
             raise OptionError(f"There is no checkpoint {number}. Set `checkpoint` to one of: {listing}.")
         if number is None and len(numbers) > 1:
-            self.notes.append(
-                f"Only the newest of the checkpoints {listing} is read. Choose another with `checkpoint`."
-            )
+            text = f"Only the newest of the checkpoints {listing} is read. Choose another with `checkpoint`."
+            self.notes.append(Assumption(text, {"checkpoint": numbers[-1]}, confirms=True))
         number = numbers[-1] if number is None else number
         found = (match for name in folder if (match := _FILE.fullmatch(name)) and int(match[2]) == number)
         files = {match[1]: Lazy(partial(folder.__getitem__, match.string)) for match in found}

@@ -1,15 +1,19 @@
 """cpprb's buffers, and the npz of `save_transitions`, whose `data` is a pickled dict of the user's own columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.errors import MappingError
 from inspector.core.indices import Array
-from inspector.formats.layout import Layout, Ring
 from inspector.formats.state import array, entry
+from inspector.loader.infer import infer
+from inspector.loader.layout import Layout, Ring
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "cpprb"
 
@@ -27,17 +31,21 @@ def layout(tree: Tree, options: Options) -> Layout:
         )
     if buffer is not None:
         size, position = buffer.get_stored_size(), buffer.get_next_index()
-        ring = Ring(size, position, wrapped=size == buffer.get_buffer_size())
-        return Layout(buffer.get_all_transitions(), axes="step", rings=[ring])
+        has_wrapped = size == buffer.get_buffer_size() and options.write_position is None and options.ring is None
+        layout = infer(raw_table(buffer.get_all_transitions()), replace(options, axes="step", ring=False))
+        return replace(layout, rings=[Ring(size, position, wrapped=True)]) if has_wrapped else layout
     if not isinstance(tree["data"], Mapping):
         raise MappingError("Its data is no dict of arrays. Save it again.")
     steps = dict(tree["data"])
     if tree["safe"] is False:
         steps |= _uncompressed(tree)
-    note = (
+    layout = infer(raw_table(steps), replace(options, axes="step"))  # the arrays have the user's own names
+    if layout.rings or options.ring is not None:
+        return layout
+    text = (
         "cpprb does not save where it would write next. If the buffer had wrapped, give that row as `write_position`."
     )
-    return Layout(steps, axes="step", assumptions=[note] if options.write_position is None else [])
+    return replace(layout, assumptions=(*layout.assumptions, Assumption(text, {"ring": False}, confirms=True)))
 
 
 def _uncompressed(tree: Tree) -> dict[str, Array]:

@@ -12,13 +12,16 @@ from inspector.containers.tree import Lazy, Tree
 from inspector.core.cutting import cut_episodes
 from inspector.core.episode import End
 from inspector.core.errors import MappingError
-from inspector.formats.assembly.flags import as_flag
-from inspector.formats.gathering.leaves import is_list
-from inspector.formats.layout import Episodes, Layout
 from inspector.formats.state import array, count, entry, has
+from inspector.loader.fields import as_flag
+from inspector.loader.layout import Layout
+from inspector.loader.nodes import is_list
 from inspector.loader.options import Options
+from inspector.loader.raw_table import items_table, raw_table
 
 NAME = "d3rlpy"
+
+_FIELDS = {"observation": "observations", "action": "actions", "reward": "rewards"}
 
 
 def matches(tree: Tree) -> bool:
@@ -38,11 +41,12 @@ def layout(tree: Any, options: Options) -> Layout:
         return _objects(entry(tree, "_buffer", "_episodes"))
     if "num_episodes" in tree:
         # d3rlpy takes every episode that is not terminated for a timeout, an unfinished one too.
-        return Layout(Episodes(_Episodes(tree)), {"terminated": "terminated"}, unflagged_end=End.TRUNCATED)
+        return Layout(items_table(_Episodes(tree)), _FIELDS | {"terminated": "terminated"}, unflagged_end=End.TRUNCATED)
     # `terminals` may be set on several rows of an episode, so only `episode_terminals` cuts.
     ended = as_flag(array(tree, "episode_terminals")[:].ravel(), "episode_terminals")
     lengths = np.diff(cut_episodes(len(ended), done=ended).offsets)
-    return Layout(tree, {"terminated": "terminals", "done": "episode_terminals"}, lengths=lengths, flags_cut=False)
+    fields = _FIELDS | {"terminated": "terminals", "done": "episode_terminals"}
+    return Layout(raw_table(tree), fields, lengths=lengths, ignored=dict.fromkeys(["discrete_action", "version"]))
 
 
 def _is_episode(node: Any) -> bool:
@@ -53,7 +57,7 @@ def _objects(episodes: Any) -> Layout:
     if not is_list(episodes) or not all(map(_is_episode, episodes)):
         raise MappingError("Not all of its items are episodes. Save it with dump().")
     ends = [_end(episode) for episode in episodes]
-    return Layout(Episodes([_written(episode) for episode in episodes]), ignore=["terminated"], ends=ends)
+    return Layout(items_table(list(map(_written, episodes))), _FIELDS, ends=ends, ignored={"terminated": None})
 
 
 def _end(episode: Tree) -> End:

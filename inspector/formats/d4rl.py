@@ -2,8 +2,10 @@
 
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
-from inspector.formats.layout import Layout
+from inspector.loader.infer import infer
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "d4rl"
 _REQUIRED = ("observations", "actions", "rewards", "terminals")
@@ -19,4 +21,5 @@ def matches(tree: Tree) -> bool:
 
 
 def layout(tree: Tree, options: Options) -> Layout:
-    return Layout({name: tree[name] for name in tree if name != "metadata"})
+    """Infer the layout, because many home-made files have D4RL's names, but padding, rings or other axes."""
+    return infer(raw_table(tree), options)

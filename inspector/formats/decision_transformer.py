@@ -1,15 +1,20 @@
 """The Decision Transformer's datasets: a pickled list of paths, or a table with one episode a row."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import Column
 from inspector.core.episode import End
-from inspector.formats.gathering.leaves import is_array, spread
-from inspector.formats.generic.records import holds_step_records
-from inspector.formats.layout import Episodes, Layout
+from inspector.core.indices import evenly_spaced
+from inspector.loader.layout import Layout, equal_rows
+from inspector.loader.nodes import is_array
 from inspector.loader.options import Options
+from inspector.loader.raw_table import items_table, raw_table
 
 NAME = "decision-transformer"
 _PATH_KEYS = {"observations", "next_observations", "actions", "rewards", "terminals"}
@@ -26,20 +31,30 @@ def matches(tree: Tree) -> bool:
 
 
 def matches_list(items: Sequence[Any]) -> bool:
-    sample = [items[number] for number in spread(len(items), 8)]
+    sample = [items[number] for number in evenly_spaced(len(items), 8)]
     # Items that all have one row are rather steps with a batch axis.
     are_paths = all(map(_is_path, sample)) and any(len(item["terminals"]) > 1 for item in sample)
-    return are_paths and not holds_step_records(items, Options())  # steps of several environments
+    # Equally long ones may be steps of several environments, whose next observations are in the next item.
+    return are_paths and not any(_leads_to(*pair) for pair in pairwise(items[:3]))
+
+
+def _leads_to(first: Any, second: Any) -> bool:
+    following, now = np.asarray(first["next_observations"]), np.asarray(second["observations"])
+    moves = not np.array_equal(first["observations"], following)
+    return moves and following.shape == now.shape and equal_rows(following, now).mean() > 0.5
 
 
 def layout(node: Any, options: Options) -> Layout:
+    fields = {"observation": "observations", "action": "actions", "reward": "rewards"}
     if isinstance(node, Tree):
-        return Layout(node, axes="episode,step", flags_cut=False)
-    note = (
-        "A path whose last terminals is unset is taken as truncated, because the Decision Transformer's script "
-        "saves only finished paths and leaves timeouts out. If paths may be unfinished, set `format` to generic."
+        return Layout(raw_table(node), fields | {"done": "dones"}, "episode,step")
+    text = (
+        "A path whose last terminals is unset is taken as truncated, not as unfinished, because the Decision "
+        "Transformer's script saves only finished paths and leaves timeouts out."
     )
-    return Layout(Episodes(node), unflagged_end=End.TRUNCATED, assumptions=[note])
+    fields |= {"next_observation": "next_observations", "terminated": "terminals"}
+    note = Assumption(text, {"format": "generic"})
+    return Layout(items_table(node), fields, unflagged_end=End.TRUNCATED, assumptions=[note])
 
 
 def _is_path(item: Any) -> bool:

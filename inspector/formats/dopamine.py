@@ -6,10 +6,11 @@ from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn
 from inspector.core.errors import MappingError
 from inspector.core.indices import Mask
-from inspector.formats.checkpoints import Checkpoint, is_ring
-from inspector.formats.layout import Layout
+from inspector.formats.checkpoints import FIELDS, Checkpoint, is_ring
 from inspector.formats.state import counts
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "dopamine"
 USES = ("checkpoint", "stack_size")
@@ -23,14 +24,14 @@ def layout(tree: Tree, options: Options) -> Layout:
     saved = Checkpoint(tree, options.checkpoint)
     timed_out = _episode_ends(saved) & ~saved.terminal
     # The TensorFlow agents set `terminal` at time limits too. Only a recorded time limit shows that this one did not.
-    fields = {"done": "terminal", "terminated": None}
+    fields = {"done": "terminal"}
     if timed_out.any():
         saved.steps["timed_out"] = ArrayColumn(timed_out)
         fields = {"terminated": "terminal", "truncated": "timed_out"}
     padding = saved.mask_padding(
         saved.terminal | timed_out, options.stack_size or saved.stack_size or _stack_size(saved)
     )
-    return Layout(saved.steps, {**fields, **padding}, axes="step", rings=[saved.ring], assumptions=saved.notes)
+    return Layout(raw_table(saved.steps), FIELDS | fields | padding, rings=[saved.ring], assumptions=saved.notes)
 
 
 def _stack_size(saved: Checkpoint) -> int:

@@ -5,18 +5,24 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from inspector.containers.folders import Folder
 from inspector.containers.tree import Lazy, Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import Column
+from inspector.core.display import listed
 from inspector.core.episode import End
 from inspector.core.errors import MappingError
 from inspector.core.nested import map_leaves
 from inspector.core.progress import track
 from inspector.core.views import sliced
-from inspector.formats.gathering.episodes import Children
-from inspector.formats.layout import Episodes, Layout
-from inspector.formats.shards import columns_of, count_rows, join_shards
+from inspector.formats.tables import columns_of, count_rows, join_shards
+from inspector.loader.errors import UnmappedError
+from inspector.loader.layout import Layout
+from inspector.loader.nodes import Children
 from inspector.loader.options import Options
+from inspector.loader.raw_table import items_table, raw_table
 
 NAME = "dreamer"
 
@@ -40,27 +46,48 @@ def layout(tree: Tree, options: Options) -> Layout | list[Layout]:
         raise MappingError("It holds no npz files. Open the folder of episodes.")
     names = list(files)
     first = files[names[0]]
-    others = [key for key in first if key not in (options.fields.get("action") or ())]
-    fields: dict[str, Any] = {"observation": [key for key in others if not _NO_OBSERVATION.fullmatch(key)]}
+    actions = options.fields.get("action") or _action_parts(first, _is_chunk(names[0], first))
+    fields: dict[str, Any] = {role: name for role, name in _FLAGS.items() if name in first}
+    fields |= {"action": actions, "reward": "reward"}
+    fields["observation"] = [key for key in first if key not in actions and not _NO_OBSERVATION.fullmatch(key)]
     if _is_chunk(names[0], first):
-        fields |= {role: name for role, name in _FLAGS.items() if name in first}
         return [_chain_layout({name: files[name] for name in chain}, fields) for chain in _chains(names)]
     notes = []
     if options.stored_late is None and not _STAMPED.match(names[0]):
-        notes.append(
-            "Each episode begins with a zero action and reward, so both are taken to be stored a row late, as Dreamer "
-            "and DrQ do. Override this with `stored_late`."
-        )
+        text = "Each episode begins with a zero action and reward, so both are taken to be stored a row late."
+        notes.append(Assumption(text, {"stored_late": [], "last_step_is_transition": True}))
     # DrQ-v2 stores no flag, and turns a discount of 0 into 1.
     has_reason = "is_terminal" in first
     return Layout(
-        Episodes(Children(files, names), names),
-        fields | {role: name if name in first else None for role, name in _FLAGS.items()},
-        flags_cut=False,
+        items_table(Children(files, names), names),
+        fields,
+        closing_rows="last",
         unflagged_end=End.TRUNCATED if has_reason else End.UNKNOWN,
         stored_late=("action", "reward", "discount", "logprob"),
         assumptions=notes,
     )
+
+
+def _action_parts(chunk: Tree, is_chunk: bool) -> list[str]:
+    """Name the action. DreamerV3 stores the parts of a dict action under the environment's own names.
+
+    Its driver writes the observation's keys, then the action's, then the policy's outputs, and sets every action to
+    zero on an episode's last row.
+    """
+    keys = list(chunk)
+    after_flags = keys[max((keys.index(name) for name in _FLAGS.values() if name in keys), default=0) + 1 :]
+    others = [key for key in after_flags if not _NO_OBSERVATION.fullmatch(key) and isinstance(chunk[key], Column)]
+    if not is_chunk or not others or "is_last" not in chunk:
+        return ["action"] if "action" in chunk else []
+    last_rows = np.flatnonzero(chunk["is_last"][:])
+    zeroed = [key for key in others if chunk[key].is_numeric and not chunk[key][last_rows].any()]
+    parts = [key for key in keys if key == "action" or key in zeroed]
+    if zeroed and (not len(last_rows) or "action" in chunk):
+        raise UnmappedError(
+            f"{listed(zeroed)} may be parts of the observation or of a dict action. Name the action in `fields`.",
+            [(f"The action is {listed(own)}", {"fields": {"action": own}}) for own in (parts, ["action"])],
+        )
+    return parts
 
 
 def _files(tree: Tree) -> Mapping[str, Any]:
@@ -110,14 +137,14 @@ def _chains(names: list[str]) -> Iterator[list[str]]:
 
 
 def _chain_layout(chunks: Mapping[str, Tree], fields: dict[str, Any]) -> Layout:
-    shards, notes = {}, list[str]()
+    shards = {}
     for name in track(chunks, "Indexing chunks"):
         steps = columns_of(chunks[name])
         rows = int(found["rows"]) if (found := _CHUNK.fullmatch(name)) else count_rows(steps)
         shards[name] = {key: map_leaves(partial(_head, rows), value) for key, value in steps.items()}
-    steps = join_shards(shards, ["action", "reward", "is_", *fields["observation"]], notes)
+    steps = join_shards(shards, ["action", "reward", "is_", *fields["observation"]])
     # Unlike its forerunners, DreamerV3 stores an action beside the observation that it answers.
-    return Layout(steps, fields, axes="step", stored_late=("reward",), assumptions=notes)
+    return Layout(raw_table(steps), fields, closing_rows="last", stored_late=("reward",))
 
 
 def _head(rows: int, column: Column) -> Column:

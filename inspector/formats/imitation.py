@@ -1,6 +1,7 @@
 """The trajectories of the imitation library: pickled, concatenated in an npz, or a row each in a table."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,25 +12,19 @@ from inspector.containers.tree import Tree
 from inspector.core.column import Column
 from inspector.core.episode import End
 from inspector.core.errors import MappingError
-from inspector.core.nested import map_leaves
 from inspector.core.views import merge_axes
-from inspector.formats.gathering.leaves import Episodic, is_array, is_list
-from inspector.formats.layout import Episodes, Layout
-from inspector.formats.shards import columns_of
-from inspector.formats.state import ONLY_FLAGS, array, counts
+from inspector.formats.state import array, counts
+from inspector.formats.tables import columns_of
+from inspector.loader.layout import Layout, RawTable
+from inspector.loader.nodes import is_array, is_list
 from inspector.loader.options import Options
+from inspector.loader.raw_table import in_items, items_table, raw_table
 
 NAME = "imitation"
 
 _NEEDED = {"obs", "acts", "terminal"}
 # `terminal` is one flag an episode, and is set at time limits too.
-_FIELDS = ONLY_FLAGS | {
-    "observation": "obs",
-    "action": "acts",
-    "done": "terminal",
-    "terminated": None,
-    "truncated": None,
-}
+_FIELDS = {"observation": "obs", "action": "acts", "reward": "rews", "done": "terminal"}
 
 
 def matches(tree: Tree) -> bool:
@@ -48,16 +43,20 @@ def layout(node: Any, options: Options) -> Layout:
         if not all(map(_is_trajectory, node)):
             raise MappingError("Not all of its items are trajectories. Save them again.")
         ends = _ends([item["terminal"] for item in node], [_last(item.get("infos")) for item in node])
-        return Layout(Episodes(node), _FIELDS, ends=ends)
+        return _layout(items_table(node), ends)
     finished, infos = array(node, "terminal")[:], node.get("infos")
     if "indices" in node:
         splits = counts(node, "indices") if len(array(node, "indices")) else []
         offsets = np.array([0, *splits, len(array(node, "acts"))])
         listed = is_list(infos) and len(infos) == offsets[-1] > max(splits, default=0) and min(offsets) == 0
         ends = _ends(finished, [infos[row - 1] for row in offsets[1:]]) if listed else None
-        return Layout(node, _FIELDS, ignore=["indices"], axes="step", lengths=np.diff(offsets), ends=ends)
+        return _layout(raw_table(node), ends, np.diff(offsets))
     steps = {name: node[name] if name == "terminal" else _episodic(node[name]) for name in node}
-    return Layout(steps, _FIELDS, axes="step", ends=_ends(finished, [_last(row) for row in infos]))
+    return _layout(raw_table(steps), _ends(finished, [_last(row) for row in infos]))
+
+
+def _layout(table: RawTable, ends: list[End] | None, lengths: Any = None) -> Layout:
+    return Layout(table, table.present(**_FIELDS), lengths=lengths, ends=ends, ignored={"indices": None})
 
 
 def _is_trajectory(node: Any) -> bool:
@@ -69,19 +68,29 @@ def _episodic(cells: Any) -> Any:
     """Lists of differing length are flat already. Equally long ones arrive with an axis for time."""
     if isinstance(cells, Ragged):
         values: Any = columns_of(cells.values) if isinstance(cells.values, Mapping) else cells.values
-        return map_leaves(lambda leaf: Episodic(leaf, cells.offsets) if isinstance(leaf, Column) else leaf, values)
+        return in_items(values, cells.offsets)
     if isinstance(cells, Column) and cells.ndim > 1:
-        return Episodic(merge_axes(cells), np.arange(len(cells) + 1) * cells.shape[1])
+        return in_items(merge_axes(cells), np.arange(len(cells) + 1) * cells.shape[1])
     return None
 
 
 def _ends(finished: Any, last_infos: list[Any]) -> list[End] | None:
     """None where no episode's last info tells a time limit from a termination."""
-    limits = [info.get("TimeLimit.truncated") if isinstance(info, Mapping) else None for info in last_infos]
+    limits = [_as_bool(info.get("TimeLimit.truncated")) if isinstance(info, Mapping) else None for info in last_infos]
     if all(limit is None for limit in limits) or len(limits) != len(finished):
         return None
     reasons = [End.UNKNOWN if limit is None else End.TRUNCATED if limit else End.TERMINATED for limit in limits]
     return [reason if flag else End.OPEN for flag, reason in zip(finished, reasons, strict=True)]
+
+
+def _as_bool(flag: Any) -> bool | None:
+    """Read a flag, which jsonpickle writes as an object if it is NumPy's."""
+    if not isinstance(flag, Mapping):
+        return None if flag is None else bool(flag)
+    if isinstance(flag.get("value"), bool):  # with its handlers for NumPy
+        return flag["value"]
+    # Without them it is a call that takes the dtype and one byte, in base64.
+    return next((base64 != "AA==" for base64 in re.findall(r'"py/b64": "(A[AQ]==)"', json.dumps(flag))), None)
 
 
 def _last(infos: Any) -> Any:

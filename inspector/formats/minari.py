@@ -18,15 +18,17 @@ from inspector.core.errors import MappingError
 from inspector.core.evidence import Metadata
 from inspector.core.nested import leaves
 from inspector.core.views import Mapped, reshaped, sliced
-from inspector.formats.gathering.leaves import is_list
-from inspector.formats.layout import Episodes, Layout
-from inspector.formats.shards import columns_of
-from inspector.formats.state import ONLY_FLAGS, action_space, array, declared_count, entry, has
+from inspector.formats.state import action_space, array, declared_count, entry, has
+from inspector.formats.tables import columns_of
+from inspector.loader.layout import Layout
+from inspector.loader.nodes import is_list
 from inspector.loader.options import Options
+from inspector.loader.raw_table import items_table
 
 NAME = "minari"
 
 _FIELDS = {"observation": "observations", "action": "actions", "terminated": "terminations", "truncated": "truncations"}
+_DERIVED = ("total_steps", "rewards_")  # attributes of an episode that only sum up its arrays
 
 
 def matches(tree: Tree) -> bool:
@@ -91,8 +93,8 @@ def _layout(episodes: Tree, names: list[str], stated: Mapping[str, Any], whole: 
         total_steps=declared_count(stated.get("total_steps")) if whole else None,
         total_episodes=declared_count(stated.get("total_episodes")) if whole else None,
     )
-    items = Episodes(_Episodes(episodes, names, spaces), names)
-    return Layout(items, ONLY_FLAGS | _FIELDS | {"done": None}, flags_cut=False, metadata=metadata)
+    table = items_table(_Episodes(episodes, names, spaces), names)
+    return Layout(table, _FIELDS | {"reward": "rewards"}, metadata=metadata)
 
 
 class _Episodes(Sequence[Tree]):
@@ -105,7 +107,9 @@ class _Episodes(Sequence[Tree]):
     def __getitem__(self, number: Any) -> Any:
         name = self.names[number]
         group = self.tree[name]
+        attrs = group.attrs if group.kind == "hdf5" else {}
         if isinstance(group, Folder):
+            attrs = group["metadata.json"] if group.is_file("metadata.json") else {}
             group = entry(group, next((file for file in group if file.startswith("part-")), "part-0.arrow"))
         # A table has T + 1 rows throughout, so its last action, reward and flags are padding.
         steps = len(array(group, "terminations")) - (group.kind == "table")
@@ -114,7 +118,8 @@ class _Episodes(Sequence[Tree]):
             {
                 key: Lazy(partial(_field, group, key, self.spaces.get(key, {}), rows.get(key, (0, steps)), steps, name))
                 for key in group
-            }
+            },
+            attrs={key: attrs[key] for key in attrs if not key.startswith(_DERIVED)},
         )
 
 

@@ -11,23 +11,24 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.tree import Lazy, Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import Column
 from inspector.core.episode import End
 from inspector.core.errors import MappingError
 from inspector.core.evidence import Metadata
 from inspector.core.views import sliced
-from inspector.formats.gathering.fields import gather
-from inspector.formats.gathering.leaves import is_list
-from inspector.formats.layout import Layout, Ring
-from inspector.formats.roles.names import END_ROLES
-from inspector.formats.state import ONLY_FLAGS, array, count, declared_count, entry, has, infos_by_environment
+from inspector.formats.state import array, count, declared_count, entry, has, infos_by_environment
+from inspector.loader.layout import END_ROLES, Layout, Ring
+from inspector.loader.nodes import is_list
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
+from inspector.loader.records import cell_columns
 
 NAME = "mushroom"
 
 _ROLES = ("observation", "action", "reward", "next_observation", "terminated", "done")
 _ARRAYS = ("states", "actions", "rewards", "next_states", "absorbing", "last")
-_FIELDS = ONLY_FLAGS | {"truncated": None} | dict(zip(_ROLES, _ARRAYS, strict=True))
+_FIELDS = dict(zip(_ROLES, _ARRAYS, strict=True))
 _RENAMED = {"policy_states": "policy_state", "policy_next_states": "policy_next_state"}
 _POINTER = ("_idx", "_full", "_max_size")
 
@@ -50,7 +51,7 @@ def matches_list(items: Sequence[Any]) -> bool:
 
 def layout(node: Any, options: Options) -> Layout:
     if is_list(node):
-        return Layout(_of_tuples(node), _FIELDS, axes="step")
+        return Layout(raw_table(_of_tuples(node)), _FIELDS)
     state = _attributes(node)
     if not has(state, *_POINTER):
         return _dataset(state, [], options)
@@ -64,13 +65,13 @@ def layout(node: Any, options: Options) -> Layout:
         steps = _of_tuples(_written(state["_data"], ring.size))
     else:
         steps = {name: _stacked(_written(entry(state, f"_{name}"), ring.size)) for name in _ARRAYS}
-    return Layout(steps, _FIELDS, axes="step", rings=[ring])
+    return Layout(raw_table(steps), _FIELDS, rings=[ring])
 
 
 def _dataset(dataset: Mapping[str, Any], rings: list[Ring], options: Options) -> Layout:
     data, infos = _attributes(dataset.get("_data")), _attributes(dataset.get("_info"))
     if "_dataset" in data:  # the list backend
-        columns: dict[str, Any] = gather(_of_tuples(data["_dataset"]))
+        columns: dict[str, Any] = {name: cell_columns(own, name) for name, own in _of_tuples(data["_dataset"]).items()}
     else:
         arrays = {name[1:]: value for name, value in data.items() if isinstance(value, Column)}
         columns = {_RENAMED.get(name, name): _written(column, count(data, "_len")) for name, column in arrays.items()}
@@ -84,7 +85,7 @@ def _dataset(dataset: Mapping[str, Any], rings: list[Ring], options: Options) ->
     elif len(shape) > 1:
         notes.append("MushroomRL's torch backend saves no mask, so the cells of idle environments count as steps.")
     axes, metadata = "step,env" if len(shape) > 1 else "step", Metadata(max_episode_steps=horizon)
-    stated = Layout(columns, fields, axes=axes, rings=rings, metadata=metadata, assumptions=notes)
+    stated = Layout(raw_table(columns), fields, axes=axes, rings=rings, metadata=metadata, assumptions=notes)
     overridden = options.write_position is not None or options.fields.keys() & END_ROLES
     return _with_open_ends(stated, columns, horizon) if horizon and axes == "step" and not overridden else stated
 
@@ -94,7 +95,7 @@ def _with_open_ends(stated: Layout, columns: Mapping[str, Any], horizon: int) ->
     oldest, wrapped = stated.rings[0][1:3] if stated.rings else (0, False)
     last, absorbing = (np.roll(array(columns, name)[:].astype(bool), -oldest) for name in ("last", "absorbing"))
     if last.shape != absorbing.shape:
-        return stated  # for the assembler to refuse
+        return stated  # which `build` refuses
     stops = np.union1d(np.flatnonzero(last | absorbing) + 1, [len(last)])
     lengths = np.diff(stops, prepend=0)
     timed_out = lengths >= horizon
@@ -103,11 +104,12 @@ def _with_open_ends(stated: Layout, columns: Mapping[str, Any], horizon: int) ->
         return stated
     reasons = zip(absorbing[stops - 1], last[stops - 1] & timed_out, strict=True)
     ends = [End.TERMINATED if ended else End.TRUNCATED if cut else End.OPEN for ended, cut in reasons]
-    note = (
-        f"Episodes that have `last` before the horizon of {horizon:,} steps, and no `absorbing`, are taken as open: "
-        f"{early.sum():,} of them. To take them as truncated, name last as done in `fields`."
+    text = (
+        f"Episodes that have `last` before the horizon of {horizon:,} steps, and no `absorbing`, are taken as open, "
+        f"not as truncated: {early.sum():,} of them."
     )
-    return replace(stated, fields=_FIELDS | {"done": None}, lengths=lengths, ends=ends, assumptions=[note])
+    note, fields = Assumption(text, {"fields": {"done": "last"}}), _FIELDS | {"done": None}
+    return replace(stated, fields=fields, lengths=lengths, ends=ends, assumptions=[note])
 
 
 def _attributes(node: Any) -> Mapping[str, Any]:

@@ -3,9 +3,11 @@
 import numpy as np
 
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import Column
-from inspector.formats.layout import Layout
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "ogbench"
 
@@ -16,19 +18,16 @@ def matches(tree: Tree) -> bool:
     if len(tree) == 3:  # Powderworld has no physics state, and stacks two colour images
         images = tree["observations"]
         return isinstance(images, Column) and images.dtype == np.uint8 and images.row_shape == (32, 32, 6)
-    return "valids" in tree or ("qpos" in tree and "rewards" not in tree and "timeouts" not in tree)
+    return "rewards" not in tree and "timeouts" not in tree and ("valids" in tree or "qpos" in tree)
 
 
 def layout(tree: Tree, options: Options) -> Layout:
-    notes = []
-    if options.last_step_is_transition is None:
-        notes.append(
-            "Each episode's last row is taken as its final observation, as OGBench's loader does. Its action was "
-            "executed too: to keep it as a step, set `last_step_is_transition`."
-        )
-    # The loader's compact form sets `terminals` on the last two rows, and `valids` to 0 on the last.
-    compact = "valids" in tree
-    fields = {"terminated": None, "mask": None} | ({"not_done": "valids"} if compact else {"done": "terminals"})
-    return Layout(
-        tree, fields, ignore=["terminals"] if compact else [], last_step_is_transition=False, assumptions=notes
+    text = (
+        "Each episode's last row is taken as its final observation, as OGBench's loader does, though its action was "
+        "executed too."
     )
+    notes = [Assumption(text, {"last_step_is_transition": True})] * (options.last_step_is_transition is None)
+    # The loader's compact form sets `terminals` on the last two rows, and `valids` to 0 on the last.
+    ends = {"not_done": "valids"} if "valids" in tree else {"done": "terminals"}
+    fields = {"observation": "observations", "action": "actions", **ends}
+    return Layout(raw_table(tree), fields, closing_rows="last", ignored={"terminals": None}, assumptions=notes)

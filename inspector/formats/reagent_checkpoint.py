@@ -3,10 +3,11 @@
 import numpy as np
 
 from inspector.containers.tree import Tree
-from inspector.formats.checkpoints import Checkpoint, is_ring
-from inspector.formats.layout import Layout
-from inspector.formats.state import ONLY_FLAGS
+from inspector.core.assumption import Assumption
+from inspector.formats.checkpoints import FIELDS, Checkpoint, is_ring
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "reagent-checkpoint"
 USES = ("checkpoint", "stack_size")
@@ -23,10 +24,11 @@ def layout(tree: Tree, options: Options) -> Layout:
     stack_size = options.stack_size or saved.stack_size
     starts = np.flatnonzero(saved.terminal[: saved.ring.size - 1])[:_PROBED_EPISODES] + 1
     if stack_size is None and len(starts) and not saved.steps["observation"][starts].any():
-        saved.notes.append(
+        text = (
             "Episodes begin with a zero observation, which is loaded as a step. If the buffer stacked frames, "
             "those rows are padding: give `stack_size`."
         )
+        saved.notes.append(Assumption(text, {"stack_size": 1}, confirms=True))
     # `terminal` is set at time limits too.
-    fields = ONLY_FLAGS | {"done": "terminal", "terminated": None} | saved.mask_padding(saved.terminal, stack_size or 1)
-    return Layout(saved.steps, fields, axes="step", rings=[saved.ring], assumptions=saved.notes)
+    fields = FIELDS | {"done": "terminal"} | saved.mask_padding(saved.terminal, stack_size or 1)
+    return Layout(raw_table(saved.steps), fields, rings=[saved.ring], assumptions=saved.notes)

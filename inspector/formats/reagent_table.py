@@ -13,14 +13,16 @@ from inspector.core.evidence import Metadata
 from inspector.core.indices import Array, Mask
 from inspector.core.progress import track
 from inspector.core.views import Mapped
-from inspector.formats.layout import Layout
-from inspector.formats.roles.picking import stack
-from inspector.formats.shards import Steps, columns_of, count_rows, join_shards
+from inspector.formats.tables import Steps, columns_of, count_rows, join_shards
+from inspector.loader.fields import stack
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "reagent-table"
 
 _FIELDS = {"observation": "state_features", "action": "action", "episode": "mdp_id", "step": "sequence_number"}
+_OPTIONAL_FIELDS = {"reward": "reward", "next_observation": "next_state_features"}
 _ENDED = "no_possible_actions"
 
 
@@ -39,9 +41,8 @@ def layout(tree: Tree, options: Options) -> Layout:
         tables = {name: tree[name] for name in track(_spark_parts(tree), "Indexing files")}
     if odd := next((name for name, table in tables.items() if not _is_table(table)), None):
         raise MappingError(f"{odd} is not a ReAgent table like the other parts. Move it out of the folder.")
-    notes: list[str] = []
     needed = [*_FIELDS.values(), "reward", "not_terminal"]
-    steps = join_shards({name: _steps(table) for name, table in tables.items()}, needed, notes)
+    steps = join_shards({name: _steps(table) for name, table in tables.items()}, needed)
     for name in ("mdp_id", "action"):
         if isinstance(column := steps.get(name), Column):
             steps[name] = _as_integers(column)
@@ -50,16 +51,14 @@ def layout(tree: Tree, options: Options) -> Layout:
         if ids := _feature_ids([steps.get(name) for name in names]):
             labels[role] = tuple(ids)
             steps |= {name: _vector(steps[name], ids) for name in names if isinstance(steps.get(name), dict)}
-    fields: dict[str, str | None] = {**_FIELDS, "not_terminated": None}
+    fields = _FIELDS | {role: name for role, name in _OPTIONAL_FIELDS.items() if name in steps}
     # Both marks are also set at the time limit, so neither means "terminated".
     if "not_terminal" in steps:
         fields["not_done"] = "not_terminal"
         steps.pop(_ENDED, None)
     elif _ENDED in steps:
         fields["done"] = _ENDED
-    return Layout(
-        steps, fields, flags_cut=False, sort_episodes=True, metadata=Metadata(labels=labels), assumptions=notes
-    )
+    return Layout(raw_table(steps), fields, row_order="step", metadata=Metadata(labels=labels))
 
 
 def _is_table(tree: Any) -> bool:
@@ -95,7 +94,7 @@ def _feature_ids(maps: list[Any]) -> list[str]:
 
 def _vector(features: Any, ids: list[str]) -> Column:
     absent = ArrayColumn(np.broadcast_to(np.float32("nan"), count_rows(features)))
-    return stack([features.get(key, absent) for key in ids], ids)
+    return stack([features.get(key, absent) for key in ids])
 
 
 def _where_present(values: Array, presence: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The producers, in the order in which they are tried. A new format is one module and one line in its package."""
+"""The producers, in the order in which they are tried. A new format is one module, and its name here."""
 
 from functools import cache
 from importlib import import_module
@@ -6,27 +6,29 @@ from types import ModuleType
 from typing import Any
 
 from inspector.containers.tree import Tree
-from inspector.formats.gathering.leaves import is_list
+from inspector.loader.nodes import is_list
+from inspector.loader.options import Options
 
-GENERIC = "generic"  # the field mapper, which takes whatever no producer claims
-_MODULES = """native.steps native.resaved rlds tf_agents dopamine robomimic ogbench dreamer diffusion_policy
-saved_buffer sb3 d3rlpy minari tianshou torchrl cpprb imitation mushroom reagent_checkpoint trax lerobot rllib reagent_table d4rl
-decision_transformer tensorforce"""
+GENERIC = "generic"  # home-made data, which no producer claims
+_MODULES = (
+    *("native.steps", "native.batches", "native.resaved", "saved_buffer"),
+    *("rlds", "tf_agents", "dopamine", "robomimic", "ogbench", "dreamer", "diffusion_policy"),
+    *("sb3", "d3rlpy", "minari", "tianshou", "torchrl", "cpprb", "imitation", "mushroom", "reagent_checkpoint", "trax"),
+    *("lerobot", "rllib", "reagent_table", "d4rl", "decision_transformer", "tensorforce"),
+)
 
 
 @cache
 def producers() -> tuple[ModuleType, ...]:
-    return tuple(import_module(f"{__package__}.{name}") for name in _MODULES.split())
+    return tuple(import_module(f"{__package__}.{name}") for name in _MODULES)
 
 
 def format_names() -> tuple[str, ...]:
     return (*dict.fromkeys(producer.NAME for producer in producers()), GENERIC)
 
 
-def producer_of(node: Any, only: str | None = None) -> ModuleType | None:
-    """The first producer that recognises the node, among those named `only`."""
-    test = "matches" if isinstance(node, Tree) else "matches_list" if is_list(node) and len(node) else None
-    if test is None:
-        return None
-    candidates = (producer for producer in producers() if only in (None, producer.NAME) and hasattr(producer, test))
+def producer_of(node: Any, options: Options) -> ModuleType | None:
+    """Find the first producer that recognises the node, among those that `format` allows."""
+    test = "matches" if isinstance(node, Tree) else "matches_list" if is_list(node) and len(node) else ""
+    candidates = (one for one in producers() if options.format in (None, one.NAME) and hasattr(one, test))
     return next((producer for producer in candidates if getattr(producer, test)(node)), None)

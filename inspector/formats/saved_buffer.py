@@ -17,14 +17,13 @@ from inspector.core.indices import Array, Indices
 from inspector.core.inputs import as_columns
 from inspector.core.nested import leaves, map_leaves
 from inspector.core.views import Rows, merge_axes
-from inspector.loader.options import Options
+from inspector.loader.options import LAYOUT_OPTIONS, Options
 
 NAME = "buffer"
 HEADER = "rl_inspect_buffer"
 VERSION = 1
 # `seam` is true where a row does not follow the one before it, and `late` where an episode then lacks its start.
 FLAGS = ("terminated", "truncated", "mask", "seam", "late")
-_LAYOUT_OPTIONS = ("fields", "axes", "max_episode_steps", "write_position", "stored_late", "last_step_is_transition")
 
 
 def matches(tree: Tree) -> bool:
@@ -32,7 +31,7 @@ def matches(tree: Tree) -> bool:
 
 
 def layout(tree: Tree, options: Options) -> Dataset:
-    if given := options.given().keys() & set(_LAYOUT_OPTIONS):
+    if given := options.given().keys() & LAYOUT_OPTIONS:
         raise OptionError(f"A saved Buffer states its own layout, so `{min(given)}` does not apply. Leave it out.")
     return as_dataset(unpack(tree, "The file")[1])
 

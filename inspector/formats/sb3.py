@@ -6,26 +6,26 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError
 from inspector.core.evidence import Metadata
-from inspector.formats.layout import Layout, Ring
-from inspector.formats.state import ONLY_FLAGS, action_space, array, count, infos_by_environment
+from inspector.core.views import reshaped
+from inspector.formats.state import action_space, array, count, infos_by_environment
+from inspector.loader.layout import Layout, Ring
+from inspector.loader.nodes import opened
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "sb3"
 
-_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones")
-_ROLLOUT_ARRAYS = (
-    "observations",
-    "actions",
-    "rewards",
-    "episode_starts",
-    "returns",
-    "values",
-    "log_probs",
-    "advantages",
-)
+_FIELDS = {
+    "observation": "observations",
+    "next_observation": "next_observations",
+    "action": "actions",
+    "reward": "rewards",
+}
+_LSTM_STATES = ("hidden_states", "cell_states")
 
 
 def matches(tree: Tree) -> bool:
@@ -37,11 +37,9 @@ def matches(tree: Tree) -> bool:
 def layout(tree: Tree, options: Options) -> Layout:
     if "dones" not in tree:
         return _rollout(tree)
-    steps = {name: tree[name] for name in _ARRAYS if tree.get(name) is not None}
-    fields = ONLY_FLAGS | {"done": "dones", "terminated": None, "truncated": None}
-    if tree.get("handle_timeout_termination") is True:  # otherwise `timeouts` is all zero, whatever happened
-        steps["timeouts"], fields["truncated"] = array(tree, "timeouts"), "timeouts"
     shape = array(tree, "dones").shape
+    steps, fields = _arrays(tree, shape), _FIELDS | {"done": "dones"}
+    has_timeouts = tree.get("handle_timeout_termination") is True  # otherwise they are all zero, whatever happened
     if len(shape) == 2:
         steps["infos"] = infos_by_environment(tree.get("infos"), shape)
     full, position = bool(count(tree, "full")), count(tree, "pos")
@@ -50,12 +48,15 @@ def layout(tree: Tree, options: Options) -> Layout:
     space, notes = action_space(tree.get("action_space")), []
     may_be_scaled = space is not None and not space.discrete
     if space and may_be_scaled and not options.unscale_actions and not np.all((space.low == -1) & (space.high == 1)):
-        notes.append(
+        text = (
             "Actions are shown as stored. Stable-Baselines3's algorithms store them scaled to [-1, 1], and this "
             "action space is another: `unscale_actions` maps them back to it."
         )
+        notes.append(Assumption(text, {"unscale_actions": True}))
     metadata = Metadata(action_space=space, actions_may_be_scaled=may_be_scaled)
-    return Layout(steps, fields, axes="step,env", rings=[ring], metadata=metadata, assumptions=notes)
+    table = raw_table(steps)
+    roles = table.present(**fields, **({"truncated": "timeouts"} if has_timeouts else {}))
+    return Layout(table, roles, "step,env", [ring], ignored={"timeouts": None}, metadata=metadata, assumptions=notes)
 
 
 def _rollout(tree: Tree) -> Layout:
@@ -63,22 +64,42 @@ def _rollout(tree: Tree) -> Layout:
     shape, size = array(tree, "rewards").shape, count(tree, "pos")
     if len(shape) != 2:
         raise MappingError(f"Its rewards have shape {shape}, not steps by environments. Save the buffer again.")
-    steps = {name: _by_step(tree[name], shape) for name in _ROLLOUT_ARRAYS if name in tree}
+    space, steps = action_space(tree.get("action_space")), _arrays(tree, shape)
+    if isinstance(actions := steps["actions"], Column) and actions.shape == shape:  # training drops an axis of 1
+        steps["actions"] = reshaped(actions, (shape[1], 1))
     starts = array(steps, "episode_starts")[:] != 0
     steps["done"] = np.concatenate([starts[1:], np.zeros_like(starts[:1])])
     notes = [
         "A rollout buffer does not record whether its newest step ended an episode, so that episode is open. At a time "
         "limit, PPO and A2C add the discounted value of the final observation to the reward, and it is shown so."
     ]
-    fields = ONLY_FLAGS | {"first": "episode_starts", "done": "done", "observation": "observations"}
-    metadata = Metadata(action_space=action_space(tree.get("action_space")))
-    return Layout(steps, fields, axes="step,env", rings=[Ring(size)], metadata=metadata, assumptions=notes)
+    fields = {"observation": "observations", "action": "actions", "first": "episode_starts", "done": "done"}
+    return Layout(
+        raw_table(steps),
+        fields | {"reward": "rewards"},
+        "step,env",
+        [Ring(size)],
+        metadata=Metadata(action_space=space),
+        assumptions=notes,
+    )
 
 
-def _by_step(node: Any, shape: tuple[int, ...]) -> Any:
-    """Training flattens most arrays in place, environment after environment."""
+def _arrays(tree: Tree, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Give every array of the buffer, a subclass's own included, with the axes (step, env)."""
+    found = {name: node for name in tree if isinstance(node := opened(tree, name), Column) or name in _FIELDS.values()}
+    return {name: _by_step(name, node, shape) for name, node in found.items() if node is not None}
+
+
+def _by_step(name: str, node: Any, shape: tuple[int, ...]) -> Any:
     if isinstance(node, Mapping):
-        return {key: _by_step(child, shape) for key, child in node.items()}
-    if not isinstance(node, Column) or len(node) != shape[0] * shape[1] or node.shape[:2] == shape:
+        return {key: _by_step(key, child, shape) for key, child in node.items()}
+    if not isinstance(node, Column) or len(shape) != 2:
         return node
+    if name.startswith(_LSTM_STATES) and node.ndim == 4 and (len(node), node.shape[2]) == shape:
+        return ArrayColumn(node[:].swapaxes(1, 2))  # RecurrentPPO keeps (step, layer, env, unit)
+    if len(node) != shape[0] * shape[1] or (
+        node.shape[:2] == shape and (node.ndim > 2 or shape[1] > 1 or name != "observations")
+    ):
+        return node
+    # Training flattens most arrays in place, environment after environment.
     return ArrayColumn(node[:].reshape(shape[1], shape[0], *node.row_shape).swapaxes(0, 1))

@@ -11,11 +11,8 @@ from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError
 from inspector.core.evidence import Space
 from inspector.core.nested import leaves
-from inspector.formats.gathering.cells import record_fields
-from inspector.formats.gathering.leaves import is_list
-
-# For producers whose flags alone delimit episodes, so that an info named `env_id` or `step` stays an extra.
-ONLY_FLAGS = dict.fromkeys(("first", "episode", "step", "env", "mask", "length", "not_done"))
+from inspector.loader.nodes import is_list
+from inspector.loader.records import record_columns
 
 
 def has(state: Any, *names: str) -> bool:
@@ -77,7 +74,7 @@ def infos_by_environment(rows: Any, shape: Sequence[int]) -> dict[str, Column]:
     """Info dicts listed as [step][environment], as columns with those two axes."""
     if not is_list(rows) or len(rows) != shape[0] or any(not is_list(row) or len(row) != shape[1] for row in rows):
         return {}
-    fields = record_fields(list(chain.from_iterable(rows))) if any(map(any, rows)) else {}
+    fields = record_columns(list(chain.from_iterable(rows))) if any(map(any, rows)) else {}
     found = ((name, leaf) for key, field in fields.items() for name, leaf in leaves(field, key))
     return {
         name: ArrayColumn(leaf[:].reshape(*shape[:2], *leaf.row_shape))

@@ -4,8 +4,9 @@ import numpy as np
 
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
-from inspector.formats.layout import Layout
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "tensorforce"
 _TERMINATED, _ABORTED = 1, 2
@@ -20,11 +21,12 @@ def matches(tree: Tree) -> bool:
     terminal = tree["terminal"]
     if not isinstance(terminal, Column) or terminal.ndim != 1 or terminal.dtype.kind not in "iu":
         return False
-    codes = terminal[:]  # with only 0 and 1 it may be anyone's flag, and the generic mapper reads it alike
+    codes = terminal[:]  # with only 0 and 1 it may be anyone's flag, and it is read alike as home-made data
     return bool(np.isin(codes, (0, _TERMINATED, _ABORTED)).all() and (codes == _ABORTED).any())
 
 
 def layout(tree: Tree, options: Options) -> Layout:
-    codes = tree["terminal"][:]
-    steps = {name: tree[name] for name in tree if name != "terminal"}
-    return Layout(steps | {"terminated": codes == _TERMINATED, "truncated": codes == _ABORTED})
+    fields = {"observation": "states", "action": "actions", "reward": "reward"}
+    return Layout(
+        raw_table(tree), fields | {"terminated": f"terminal=={_TERMINATED}", "truncated": f"terminal=={_ABORTED}"}
+    )

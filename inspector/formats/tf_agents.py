@@ -5,14 +5,16 @@ import numpy as np
 from inspector.containers.folders import Folder
 from inspector.containers.opening import folder_around
 from inspector.containers.tree import Tree
-from inspector.core.column import ArrayColumn, Column
+from inspector.core.assumption import Assumption
+from inspector.core.column import Column
 from inspector.core.errors import MappingError
 from inspector.core.indices import Array
 from inspector.core.progress import track
-from inspector.formats.last_rows import two_readings
-from inspector.formats.layout import Layout
-from inspector.formats.shards import Steps, columns_of
+from inspector.formats.tables import Steps, columns_of
+from inspector.loader.errors import last_row_question
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "tf-agents"
 
@@ -50,24 +52,18 @@ def _layout(steps: Steps, options: Options) -> Layout:
     if options.last_step_is_transition is None:
         # The policy acts on the final observation too, so only a reward there is out of the ordinary.
         if rewards[last].any():
-            raise two_readings("TF-Agents", "a reward")
-        notes.append(
-            "Each episode's last row is taken as its final observation, as TF-Agents writes it. If it holds a real "
-            "action, set `last_step_is_transition`."
-        )
+            raise last_row_question("TF-Agents", "a reward")
+        text = "Each episode's last row is taken as its final observation, as TF-Agents writes it."
+        notes.append(Assumption(text, {"last_step_is_transition": True}))
     # A discount of 0 on the way to the last row is a termination.
     terminated = last & ((np.roll(discount, 1) == 0) & ~np.roll(last, 1) | (discount == 0))
     flags = {"first": step_type == _FIRST, "done": last}
     if terminated.any() or not options.last_step_is_transition:
         flags["terminated"] = terminated
-    return Layout(
-        steps | {f"is_{role}": ArrayColumn(flag) for role, flag in flags.items()},
-        {"not_done": None} | {role: f"is_{role}" for role in flags},
-        ignore=["step_type", "next_step_type"],
-        axes="step",
-        last_step_is_transition=False,
-        assumptions=notes,
-    )
+    table = raw_table(steps | {f"is_{role}": flag for role, flag in flags.items()})
+    fields = {role: role for role in ("observation", "action", "reward")} | {role: f"is_{role}" for role in flags}
+    ignored = dict.fromkeys(["step_type", "next_step_type"])
+    return Layout(table, fields, closing_rows="last", flags_cut=True, ignored=ignored, assumptions=notes)
 
 
 def _numbers(steps: Steps, name: str) -> Array:

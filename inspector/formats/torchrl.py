@@ -1,7 +1,9 @@
 """TorchRL: a TensorDict, a list of them, or a replay buffer that holds one."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,17 +17,23 @@ from inspector.core.errors import MappingError
 from inspector.core.indices import Array, Mask
 from inspector.core.nested import leaves, map_leaves
 from inspector.core.views import merge_axes, reshaped
-from inspector.formats.gathering.leaves import is_list
-from inspector.formats.layout import Layout, Ring
-from inspector.formats.shards import join_shards
-from inspector.formats.state import ONLY_FLAGS, array, count, entry, has
+from inspector.formats.state import array, count, entry, has
+from inspector.formats.tables import join_shards
 from inspector.formats.tensordicts import holds_steps, tensors
+from inspector.loader.infer import infer
+from inspector.loader.layout import Layout, Ring
+from inspector.loader.nodes import is_list
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "torchrl"
 
 _FLAGS = ("terminated", "truncated", "done")
 _NO_OBSERVATION = {*_FLAGS, "reward", "step_count", "is_init", "episode_reward", "action_mask", "collector"}
+_POLICY_OUTPUT = re.compile(
+    r"next|index|_weight|td_error|action.*|.*(log_prob|_value|value_target)|loc|scale|logits|param|advantage|gamma"
+    r"|nonterminal|steps_to_next_obs|recurrent_state.*"
+)
 _DUMPED = "storage_metadata.json"
 _COMPACT = {"is_full", "shift", "_storage_shape"}  # what the Flat, Nested and H5 checkpointers add
 _PROBED = 8  # cells along each axis, in which to look for the one that is time
@@ -61,9 +69,9 @@ def layout(node: Any, options: Options) -> Layout:
         )
     if is_list(content) and written and written.cursor is not None and not _is_one_step(tensors(content[0])):
         content, written = [*content[written.cursor :], *content[: written.cursor]], None
-    steps = _joined(content, notes) if is_list(content) else tensors(content)
+    steps = _joined(content) if is_list(content) else tensors(content)
     if not has(steps.get("next"), "done"):
-        return _own_keys(steps, written, notes)
+        return _own_keys(steps, written, notes, options)
     steps = _with_agents_at_root(steps)
     fields, shape = _fields(steps), _batch_shape(steps)
     time_first = len(shape) > 1 and _is_time_first(steps, fields, len(shape), is_storage=written is not None)
@@ -76,20 +84,43 @@ def layout(node: Any, options: Options) -> Layout:
     elif "traj_ids" in collector and (len(shape) != 2 or ring):  # each episode lies in pieces
         steps, ring = _merged(steps, len(shape) - 1), _scaled(ring, shape[1:])
         fields["episode"] = "collector/traj_ids"
-        if ring and ring.wrapped and ring.size == math.prod(shape) and not (fields["step"] or fields["first"]):
+        if ring and ring.wrapped and ring.size == math.prod(shape) and not fields.keys() & {"step", "first"}:
             steps["is_init"], fields["first"] = ArrayColumn(_known_starts(steps, ring.position)), "is_init"
     elif len(shape) > 1:
         steps, ring = _merged(steps, len(shape) - 2), _scaled(ring, shape[1:-1])
         axes = "episode,step" if ring else "env,step"
-    is_later = ring is None and _is_later_batch(collector) and not (fields["step"] or fields["first"])
+    is_later = ring is None and _is_later_batch(collector) and not fields.keys() & {"step", "first"}
     if is_later and axes not in ("env,step", "step,env"):
         notes.append(
             "The collector's earlier batches are not here, so each environment's first episode may lack its start. "
             "Only with a StepCounter or an InitTracker can all of those be told from complete ones."
         )
-    ignore = [*_FLAGS, "index", "next/step_count", "next/is_init"]
-    rings = [ring] if ring else []
-    return Layout(steps, fields, ignore, axes, rings, flags_cut=True, lacks_start=is_later, assumptions=notes)
+    return Layout(
+        raw_table(steps),
+        _with_single_steps(fields, steps, notes),
+        axes,
+        [ring] if ring else [],
+        row_order="episode",
+        flags_cut=True,
+        lacks_start=is_later,
+        ignored=dict.fromkeys([*_FLAGS, "index", "next.step_count", "next.is_init"]),
+        assumptions=notes,
+    )
+
+
+def _with_single_steps(fields: dict[str, Any], steps: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    """Undo MultiStep, under whose `next` the reward is a sum and the observation lies n steps on."""
+    if "steps_to_next_obs" not in steps:
+        return fields
+    if not has(steps["next"], "original_reward"):
+        raise MappingError("Its rewards are n-step sums, and next/original_reward is missing. Save that entry too.")
+    notes.append("The buffer holds n-step transitions, so the reward is next/original_reward, each step's own.")
+    # An episode's last step has no later one to look ahead to.
+    return fields | {
+        "reward": "next/original_reward",
+        "next_observation": None,
+        "final_observation": fields.get("next_observation"),
+    }
 
 
 def _content(node: Any) -> tuple[Any, _Written | None]:
@@ -124,21 +155,25 @@ def _shared_number(owner: Any, name: str) -> int | None:
     return next((value for value in values if isinstance(value, int)), None)
 
 
-def _joined(items: Sequence[Any], notes: list[str]) -> dict[str, Any]:
+def _joined(items: Sequence[Any]) -> dict[str, Any]:
     parts = {}
     for number, part in enumerate(map(tensors, items)):
         rows = _mapped(_as_row, part) if _is_one_step(part) else _merged(part, len(_batch_shape(part)) - 1)
         parts[f"item {number}"] = rows
-    return join_shards(parts, ["observation", "action", "next"], notes)
+    return join_shards(parts, ["observation", "action", "next"])
 
 
-def _own_keys(steps: dict[str, Any], written: _Written | None, notes: list[str]) -> Layout:
-    """Entries that the user named, so that only the ring is TorchRL's."""
-    if written is None:
-        return Layout(steps, ignore=["index"], assumptions=notes)
-    if len(shape := _batch_shape(steps)) > 1:
+def _own_keys(steps: dict[str, Any], written: _Written | None, notes: list[str], options: Options) -> Layout:
+    """Infer the layout of entries that the user named, so that only the ring is TorchRL's."""
+    if written is not None and len(shape := _batch_shape(steps)) > 1:
         raise MappingError("Its rows hold several steps each, under keys of your own. Save and open buffer[:] instead.")
-    return Layout(steps, {}, ["index"], "step", [_ring(written, shape, False, notes)], assumptions=notes)
+    table = raw_table({name: column for name, column in steps.items() if name != "index"})
+    if written is not None and options.write_position is None and options.ring is None:
+        ring = _ring(written, shape, False, notes)
+        position = ring.position if ring.wrapped else None
+        options = replace(options, axes="step", written_rows=options.written_rows or ring.size, write_position=position)
+    layout = infer(table, options)
+    return replace(layout, assumptions=(*notes, *layout.assumptions))
 
 
 def _with_agents_at_root(steps: dict[str, Any]) -> dict[str, Any]:
@@ -154,11 +189,15 @@ def _with_agents_at_root(steps: dict[str, Any]) -> dict[str, Any]:
 def _fields(steps: dict[str, Any]) -> dict[str, Any]:
     following = steps["next"]
     named = {"action": "action", "step": "step_count", "first": "is_init"}
-    fields: dict[str, Any] = ONLY_FLAGS | {role: name for role, name in named.items() if name in steps}
+    fields: dict[str, Any] = {role: name for role, name in named.items() if name in steps}
     # The flags at the root describe the observation before the step, so they are all false.
     fields |= {role: f"next/{role}" if role in following else None for role in ("reward", *_FLAGS)}
     if observed := [key for key in steps if key in following and key not in _NO_OBSERVATION]:
         fields |= {"observation": observed, "next_observation": [f"next/{key}" for key in observed]}
+    else:  # a collector with compact_obs leaves the observation out of `next`
+        fields["observation"] = [
+            key for key in steps if key not in _NO_OBSERVATION and not _POLICY_OUTPUT.fullmatch(key)
+        ]
     return fields
 
 
@@ -183,7 +222,7 @@ def _narrowest(steps: dict[str, Any]) -> Column:
 
 def _is_time_first(steps: dict[str, Any], fields: dict[str, Any], n_axes: int, is_storage: bool) -> bool:
     """A collector gives (env, time). A storage with ndim=2 turns that round; one with ndim=1 keeps rows of time."""
-    if "observation" not in fields:
+    if "next_observation" not in fields:
         return is_storage
     key, corner = fields["observation"][0], (slice(_PROBED),) * n_axes
     now, following = (next(leaves(side[key]))[1][corner] for side in (steps, steps["next"]))

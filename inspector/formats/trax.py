@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.errors import MappingError
 from inspector.core.nested import leaves
-from inspector.formats.gathering.leaves import is_array, is_list
-from inspector.formats.layout import Episodes, Layout
-from inspector.formats.state import ONLY_FLAGS, counts, entry
+from inspector.formats.state import counts, entry
+from inspector.loader.layout import Layout
+from inspector.loader.nodes import is_array, is_list
 from inspector.loader.options import Options
+from inspector.loader.raw_table import items_table
 
 NAME = "trax"
 
 _PPO_STEP = ("observation", "done", "reward", "processed_reward", "action", "info")
 _TASK_STEP = ("observation", "action", "reward", "done", "mask", "dist_inputs", "env_info", "return_")
-_FIELDS = ONLY_FLAGS | {"observation": "observation", "action": "action", "reward": "reward"}
+_FIELDS = {role: role for role in ("observation", "action", "reward", "done")}
 
 
 def matches(tree: Tree) -> bool:
@@ -37,9 +39,9 @@ def layout(node: Any, options: Options) -> Layout:
     if node and _is_tuple(node[0]):
         return _tuples(node, options)
     if node and isinstance(node[0], Tree) and "_time_steps" in node[0]:
-        return Layout(Episodes([_ppo_episode(item) for item in node]), _FIELDS)
+        return Layout(items_table([_ppo_episode(item) for item in node]), _FIELDS)
     # A task forgets old epochs. Collection begins with epoch 1, after any initial trajectories.
-    return Layout(Episodes(_task_episodes(node)), _FIELDS, lacks_start=min(numbers, default=0) > 1)
+    return Layout(items_table(_task_episodes(node)), _FIELDS, lacks_start=min(numbers, default=0) > 1)
 
 
 def _ppo_episode(trajectory: Any) -> dict[str, Any]:
@@ -89,7 +91,7 @@ def _tuples(items: Sequence[Any], options: Options) -> Layout:
     signs, notes = could_pay if could_pay[0] != could_pay[1] else is_float, []
     action, reward = ("2", "1") if signs == [True, False] else ("1", "2")
     if signs[0] == signs[1] and not {"action", "reward"} & options.fields.keys():
-        notes.append("Of each tuple, item 1 is taken as the actions and item 2 as the rewards. Swap them in `fields`.")
+        text = "Of each tuple, item 1 is taken as the actions and item 2 as the rewards."
+        notes.append(Assumption(text, {"fields": {"action": "2", "reward": "1"}}))
     episodes = [dict(zip(("0", "1", "2", "infos"), item, strict=False)) if is_list(item) else {} for item in items]
-    fields = ONLY_FLAGS | {"observation": "0", "action": action, "reward": reward, "done": None}
-    return Layout(Episodes(episodes), fields, assumptions=notes)
+    return Layout(items_table(episodes), {"observation": "0", "action": action, "reward": reward}, assumptions=notes)

@@ -1,113 +1,241 @@
 """`inspector.load`."""
 
 import os
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from inspector.containers.opening import open_source, source_name
 from inspector.containers.tables import TextOptions
 from inspector.containers.tree import Node, Tree
 from inspector.containers.urls import is_url
+from inspector.core.assumption import Assumption
 from inspector.core.dataset import IN_MEMORY, Collector, Dataset
-from inspector.core.display import listed
-from inspector.core.errors import LimitError, MappingError, OptionError, require_choice
+from inspector.core.display import count, listed, number
+from inspector.core.errors import Choice, InspectorError, LimitError, MappingError, OptionError, require_choice
 from inspector.core.progress import track
-from inspector.formats.actions import with_action_options
-from inspector.formats.assembly.assembler import gathered
-from inspector.formats.layout import Layout
-from inspector.formats.reading import joined, layouts, locate, read_tree
 from inspector.formats.registry import format_names
-from inspector.formats.roles.picking import list_entries, nameable
+from inspector.loader.action_range import with_action_options
+from inspector.loader.aliases import family
 from inspector.loader.errors import UnmappedError
-from inspector.loader.options import TABLE_OPTIONS, Options
+from inspector.loader.fields import nameable
+from inspector.loader.find import Place, locate, passed_over
+from inspector.loader.layout import Layout
+from inspector.loader.options import TABLE_OPTIONS, Options, merged_options
+from inspector.loader.places import are_items, joined, read_places, reader_assumptions, run_on, stated_layouts, table_of
 from inspector.loader.validation import checked_options
 
 _DATASET_OPTIONS = ("action_range", "unscale_actions")
-Reader = Callable[[Node, str, Options, bool], Dataset]
+_MOST_CHOICES = 8
+_DEEPEST_QUESTION = 3  # an answer may lead to another question, whose answers are then offered with it
 
 
 def load(source: Any, **options: Any) -> Dataset:
-    """Open a path, a folder, a URL, an object in memory, or a list of them as one dataset.
+    """Open a replay buffer or an offline dataset. Its format is recognised from its content.
 
-    The format is recognised from the content. What had to be guessed is in `ds.assumptions`, each with the option
-    that overrides it: `format`, `key`, `fields`, `axes`, `max_episode_steps`, `action_range`, `unscale_actions`,
-    `write_position`, `stack_size`, `checkpoint`, `last_step_is_transition`, `stored_late`, and for text tables
-    `delimiter`, `decimal`, `encoding` and `header_row`. Where the content allows two readings, an InspectorError
-    names both.
+    Args:
+        source: A path, a folder, a URL, an object in memory, or a list of paths and datasets to open as one.
+        **options: How to read it, where the content does not tell or a guess is wrong. `format` and `key` choose the
+            reader and the subtree. `fields` maps roles to names, as in {"reward": "r"}. `axes`, `n_envs`, `padding`,
+            `ring`, `write_position`, `written_rows`, `files` and `row_order` say which rows are steps, and in what
+            order. `max_episode_steps`, `flags_cut`, `last_step_is_transition` and `stored_late` say how episodes end.
+            `action_range` and `unscale_actions` describe the actions, `checkpoint` and `stack_size` a folder of
+            checkpoints, and `delimiter`, `decimal`, `encoding` and `header_row` a text table.
+
+    Returns:
+        The dataset. `ds.assumptions` lists each guess, and `ds.left_out` each field that it does not hold.
+
+    Raises:
+        InspectorError: If the source cannot be read. Where it can be read in several ways, `error.choices` lists
+            them, each with the `options` that select it.
+
+    Example:
+        >>> ds = inspector.load("buffer.npz", fields={"reward": "r"}, max_episode_steps=200)
     """
+    checked = load_options(options)
+    sources = [Source(one, checked) for one in (source if _is_several(source) else [source])]
+    return asking(partial(read_sources, sources), checked)
+
+
+def load_options(options: Mapping[str, Any]) -> Options:
     checked = checked_options(options)
     if checked.format is not None:
         require_choice("format", checked.format, format_names())
-    sources = list(source) if _is_several(source) else [source]
-    parts = [_read_source(one, checked, len(sources) > 1) for one in track(sources, "Opening files")]
-    parts = with_action_options(parts, checked)
-    return parts[0] if len(parts) == 1 else joined(parts)
+    return checked
 
 
 def open_tree(source: Any, **options: Any) -> Node:
-    """One source's raw tree. Only the options for text tables bear on it."""
-    return _open(source, checked_options(options))
+    """Open one source's raw tree. Only the options for text tables bear on it."""
+    return Source(source, checked_options(options)).tree
 
 
 def field_names(source: Any, **options: Any) -> tuple[str, ...]:
-    """The names that `fields` may use for this source."""
+    """List the names that `fields` may use for this source."""
     checked = checked_options(options)
-    source = source[0] if _is_several(source) else source
-    tree = _open(source, checked)
-    with _blaming(source_name(source), tree):
-        stated = layouts(locate(tree, checked, []), checked)[0]
-        return nameable(list(list_entries(gathered(stated)))) if isinstance(stated, Layout) else ()
+    opened = Source(source[0] if _is_several(source) else source, checked)
+    with opened.named_in_errors():
+        places = locate(opened.tree, checked, [])
+        if places[0].producer is None:
+            return nameable(table_of(places, checked, are_items(places, checked)))
+        stated = stated_layouts(places[0], checked)[0]
+        return nameable(stated.table) if isinstance(stated, Layout) else ()
+
+
+def asking(read: Callable[[Options], Dataset], options: Options) -> Dataset:
+    """Read with these options. Make each assumption's options, and each choice of a question, complete."""
+    given = options.given()
+    try:
+        ds = read(options)
+    except UnmappedError as error:
+        with warnings.catch_warnings(action="ignore"):
+            error.choices = tuple(_tried(read, given, error.choices, "", 1)[:_MOST_CHOICES])
+        raise
+    if not any(note.options for note in ds.assumptions) or not given:
+        return ds
+    notes = (
+        Assumption(note, note.options and merged_options(given, note.options), note.confirms) for note in ds.assumptions
+    )
+    return replace(ds, assumptions=tuple(notes))
+
+
+def _tried(
+    read: Callable[[Options], Dataset], given: Mapping[str, Any], choices: Sequence[Choice], before: str, depth: int
+) -> list[Choice]:
+    """Keep the choices that load, and say what each gives."""
+    tried: list[Choice] = []
+    for text, change in choices[:_MOST_CHOICES]:
+        options, text = merged_options(given, change), f"{before}; {text}" if before else text
+        try:
+            tried.append(Choice(f"{text}: {_outcome(read(checked_options(options)))}", options))
+        except InspectorError as error:
+            if depth < _DEEPEST_QUESTION and len(tried) < _MOST_CHOICES:
+                tried += _tried(read, options, error.choices, text, depth + 1)
+    return tried
+
+
+def _outcome(ds: Dataset) -> str:
+    text = f"{count(ds.n_episodes, 'episode')}, {count(ds.n_steps, 'step')}"
+    if ds.rewards is None or not ds.complete.any():
+        return text
+    returns = np.add.reduceat(ds.rewards[:], ds.offsets[:-1], dtype=np.float64)
+    return f"{text}, mean return {number(returns[ds.complete].mean())}"
+
+
+class Source:
+    """One source, which is opened once however many readings of it are tried."""
+
+    def __init__(self, source: Any, options: Options, name: str | None = None, find: Any = None) -> None:
+        self.source = source.dataset() if isinstance(source, Collector) else source
+        self.text_options, self.find = TextOptions(**{n: getattr(options, n) for n in TABLE_OPTIONS}), find
+        self.is_path = isinstance(source, str | os.PathLike)
+        self.label = name or source_name(source)
+        self.origin = self.label if name or self.is_path else IN_MEMORY
+        self.paths = (str(Path(source).expanduser().absolute()),) if self.is_path and not is_url(source) else ()
+
+    @cached_property
+    def tree(self) -> Node:
+        return self.source if isinstance(self.source, Tree) else open_source(self.source, self.text_options)
+
+    def read(self, options: Options, is_part: bool) -> Dataset:
+        if isinstance(self.source, Dataset):
+            if unusable := [f"`{name}`" for name in options.given() if name not in _DATASET_OPTIONS]:
+                raise OptionError(
+                    f"A Dataset is loaded already, so {listed(unusable)} cannot apply. Load its source again."
+                )
+            return self.source
+        tree, notes = self.tree, list[str]()
+        with self.named_in_errors():
+            places, as_items = self.find(tree) if self.find else (locate(tree, options, notes), None)
+            as_items = are_items(places, options) if as_items is None else as_items
+            return _dataset(places, self.origin, options, notes, self.paths, as_items, is_part)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Make a failure name this source, and bring its tree along."""
+        try:
+            yield
+        except MappingError as error:
+            unmapped = error if isinstance(error, UnmappedError) else UnmappedError(str(error))
+            unmapped.source, unmapped.tree = self.label, vars(self).get("tree")
+            if not str(error).startswith(self.label):
+                unmapped.args = (f"{self.label}: {error}",)
+            raise unmapped from None
+        except MemoryError as error:
+            raise LimitError(f"{self.label} needs more memory than is free. Open a part of it with `key`.") from error
+
+
+def read_sources(sources: list[Source], options: Options, is_part: bool = False) -> Dataset:
+    if (series := _read_series(sources, options)) is not None:
+        return with_action_options([series], options)[0]
+    parts = [source.read(options, is_part or len(sources) > 1) for source in track(sources, "Opening files")]
+    parts = with_action_options(parts, options)
+    return parts[0] if len(parts) == 1 else joined(parts)
+
+
+def _read_series(sources: list[Source], options: Options) -> Dataset | None:
+    """Read files that are numbered alike, as a shell's * lists them, as one stream if their folder would be read so."""
+    names = [source.label for source in sources]
+    is_series = len(set(map(family, names))) == 1 < len(names) == len(set(names)) or (options.files and len(names) > 1)
+    if not is_series or not all(source.is_path for source in sources):
+        return None
+    places, notes = [], list[str]()
+    for source in track(sources, "Opening files"):
+        with source.named_in_errors():
+            found = locate(source.tree, options, notes)
+        if len(found) > 1 or found[0].producer is not None:
+            return None
+        places.append(found[0]._replace(source=source.label))
+    with sources[0].named_in_errors():
+        try:
+            if not are_items(places, options) or not run_on(places, options):
+                return None
+        except UnmappedError as error:
+            if error.choices:
+                raise
+            return None  # apart, they may still make sense
+        except MappingError:
+            return None
+        return _dataset(
+            places, names[0], options, notes, tuple(p for source in sources for p in source.paths), True, True
+        )
+
+
+def _dataset(
+    places: list[Place],
+    source: str,
+    options: Options,
+    notes: list[str],
+    paths: tuple[str, ...],
+    as_items: bool,
+    is_part: bool,
+) -> Dataset:
+    try:
+        ds = read_places(places, source, options, as_items, is_part)
+    except MappingError as error:  # a header that was not found may be the cause
+        doubts = [note for note in reader_assumptions(places) if "`header_row`" in note]
+        error.args = (" ".join([str(error), *doubts[:2]]),)
+        raise
+    beside = {
+        name: why
+        for name, why in passed_over(places).items()
+        if name.rpartition("/")[2]
+        not in {*ds.extras, *ds.left_out, *(n for own in ds.metadata.fields.values() for n in own)}
+    }
+    return replace(
+        ds,
+        assumptions=(*reader_assumptions(places), *notes, *ds.assumptions),
+        left_out={**ds.left_out, **beside},
+        source_paths=paths,
+        metadata=replace(ds.metadata, load_options=options.given()),
+    )
 
 
 def _is_several(source: Any) -> bool:
     is_sequence = isinstance(source, list | tuple) and len(source) > 0
     return is_sequence and all(isinstance(one, str | os.PathLike | Dataset | Collector) for one in source)
-
-
-def _open(source: Any, options: Options) -> Node:
-    return open_source(source, TextOptions(**{name: getattr(options, name) for name in TABLE_OPTIONS}))
-
-
-def load_part(
-    source: Any, options: Options, is_part: bool, read: Reader = read_tree, name: str | None = None
-) -> Dataset:
-    """One source. A worker process passes `read` to take only some of it, and the `name` that the user gave it."""
-    return with_action_options([_read_source(source, options, is_part, read, name)], options)[0]
-
-
-def _read_source(
-    source: Any, options: Options, is_part: bool, read: Reader = read_tree, name: str | None = None
-) -> Dataset:
-    if isinstance(source, Collector):
-        source = source.dataset()
-    if isinstance(source, Dataset):
-        if unusable := [f"`{name}`" for name in options.given() if name not in _DATASET_OPTIONS]:
-            raise OptionError(
-                f"A Dataset is loaded already, so {listed(unusable)} cannot apply. Load its source again."
-            )
-        return source
-    tree = source if isinstance(source, Tree) else _open(source, options)
-    with _blaming(name or source_name(source), tree):
-        origin = source_name(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
-        ds = read(tree, name or origin, options, is_part)
-    on_disk = isinstance(source, str | os.PathLike) and not is_url(source)
-    paths = (str(Path(source).expanduser().absolute()),) if on_disk else ()
-    return replace(ds, source_paths=paths, metadata=replace(ds.metadata, load_options=options.given()))
-
-
-@contextmanager
-def _blaming(name: str, tree: Node) -> Iterator[None]:
-    """A mapping failure names its source, and brings the tree along."""
-    try:
-        yield
-    except MappingError as error:
-        unmapped = error if isinstance(error, UnmappedError) else UnmappedError(str(error))
-        unmapped.source, unmapped.tree = name, tree
-        if not str(error).startswith(name):
-            unmapped.args = (f"{name}: {error}",)
-        raise unmapped from None
-    except MemoryError as error:
-        raise LimitError(f"{name} needs more memory than is free. Open a part of it with `key`.") from error

@@ -77,6 +77,7 @@ class Sharded:
     whole: Outline
     unreadable: list[Unreadable]
     notes: list[str]  # where the result may differ from that of one process, or why it takes as long
+    is_suspicious: bool = False  # a stored next observation may contradict the episodes
 
     def groups(self, together: bool) -> list[Group]:
         """Divide the selected episodes, in order: a group for each shard, or with small shards `together`."""

@@ -7,7 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from inspector.analysis.summary import summary_as_stored
 from inspector.checks.catalogue import CHECKS
+from inspector.checks.contradictions import Contradiction, contradiction
 from inspector.checks.findings import Report
 from inspector.checks.repairing import REPAIRS, change, repair_from
 from inspector.checks.run import report_of
@@ -28,6 +30,27 @@ def check_shards(sharded: Sharded, ignore: Iterable[str] = ()) -> Report:
         require_choice("ignore", name, CHECKS)
     results = sharded_outcomes(sharded)
     return report_of(sharded.whole, results, ignore)
+
+
+def summarize_shards(sharded: Sharded, gamma: float, include_incomplete: bool) -> dict[str, Any]:
+    """Do what `summarize` does. Shards are opened again only if the first pass saw a broken link."""
+    tested = partial(_tested_outline, tuple(sharded.whole.known_returns))
+    results = [one for _, one in sharded.on_groups(tested, "Testing episodes")] if sharded.is_suspicious else []
+    described = None
+    if found := [one for one, _ in results if one]:
+        outlines = [outline for _, outline in results]
+        repairs = tuple(dict.fromkeys(name for one in found for name in one.repairs))
+        whole = replace(
+            found[0], repairs=repairs, repaired=whole_outline(merge(outlines), outlines) if repairs else None
+        )
+        described = whole.summary(gamma, include_incomplete)
+    return {"contradiction": described, **summary_as_stored(sharded.whole, gamma, include_incomplete)}
+
+
+def _tested_outline(gammas: Collection[float], group: Group) -> tuple[Contradiction | None, Outline]:
+    found = contradiction(ds := group.open())
+    repaired = ds if found is None or found.repaired is None else found.repaired
+    return found and replace(found, repaired=None), outline_of(repaired, gammas)
 
 
 def select_in_shards(sharded: Sharded, options: Mapping[str, Any]) -> None:

@@ -11,23 +11,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from inspector.checks.contradictions import suspicious_row
 from inspector.containers.opening import source_name
 from inspector.containers.urls import is_url
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.core.errors import InspectorError, InspectorWarning, LimitError, OptionError, ReadError, require_choice
-from inspector.core.nested import Nested
-from inspector.formats.actions import some_are_scaled
-from inspector.formats.gathering.leaves import first_of, spread
-from inspector.formats.reading import joined, seam_notes
-from inspector.formats.registry import GENERIC, format_names
+from inspector.core.errors import InspectorError, InspectorWarning, LimitError, OptionError, ReadError
+from inspector.core.indices import evenly_spaced
+from inspector.core.nested import Nested, first_leaf
+from inspector.formats.registry import GENERIC
+from inspector.loader.action_range import some_are_scaled
+from inspector.loader.aliases import family, role_of
+from inspector.loader.infer.seams import are_recordings
+from inspector.loader.load import load_options as checked_options
 from inspector.loader.options import Options
-from inspector.loader.validation import checked_options
+from inspector.loader.places import joined
 from inspector.shards.collection import Sharded, Unreadable
 from inspector.shards.outline import Outline, outline_of, whole_outline
 from inspector.shards.splitting import Split, split, unsplit
-from inspector.shards.units import Entry, Member, Source, Unit
+from inspector.shards.units import FolderEntry, Member, Series, Source, Unit
 from inspector.shards.workers import Workers
 
 _NOTED_FILES = 8  # as in one process, guesses about each file's text are shown for this many of a folder
@@ -39,6 +42,8 @@ class _Surveyed(NamedTuple):
     file_notes: tuple[str, ...]  # assumptions that name this file of a folder
     n_inner_flags: int  # end flags on rows that end no episode
     edges: tuple[bytes, bytes | None]  # its first observation, and the next one of an unflagged last step
+    is_suspicious: bool
+    warned: tuple[str, ...]
 
 
 @dataclass
@@ -55,8 +60,6 @@ def survey(
 ) -> Sharded:
     """`gammas` are the discounts of the returns that will be asked for."""
     options = checked_options(dict(load_options))
-    if options.format is not None:
-        require_choice("format", options.format, format_names())
     if options.unscale_actions:
         _require_scaled_alike(_open_sources(sources, replace(options, unscale_actions=None), (), workers)[0])
     opened, notes = _open_sources(sources, options, gammas, workers)
@@ -70,7 +73,10 @@ def survey(
         raise error
     merged = joined([_joined(one) for one in opened if one.found])
     whole = whole_outline(merged, [surveyed.outline for surveyed in found])
-    return Sharded(workers, tuple(surveyed.unit for surveyed in found), whole, unreadable, notes)
+    for text in dict.fromkeys(text for surveyed in found for text in surveyed.warned):
+        warnings.warn(text, InspectorWarning, stacklevel=2)
+    is_suspicious = any(surveyed.is_suspicious for surveyed in found)
+    return Sharded(workers, tuple(surveyed.unit for surveyed in found), whole, unreadable, notes, is_suspicious)
 
 
 def _open_sources(
@@ -81,6 +87,10 @@ def _open_sources(
         for source in sources
     ]
     opened = _open(_split_folders(units, workers), gammas, workers)
+    if _is_doubtful_series(opened, options):
+        series = Series(name=units[0].name, path=units[0].path, options=options, sources=tuple(units))
+        if (whole := _open([Split(units[0], (series,))], gammas, workers)[0]).found or whole.failed[0][1].choices:
+            return [whole], ["Read apart, these files could give another result, so they are one shard."]
     doubtful = [at for at, one in enumerate(opened) if _is_doubtful(one)]
     notes = []
     for at, fused in zip(doubtful, _open([_fused(opened[at]) for at in doubtful], gammas, workers), strict=True):
@@ -124,9 +134,11 @@ def _open(splits: list[Split], gammas: Collection[float], workers: Workers) -> l
 
 def _survey_unit(gammas: Collection[float], unit: Unit) -> _Surveyed:
     unit = unit.stamped()
-    ds = unit.open()
+    with warnings.catch_warnings(record=True, action="always", category=InspectorWarning) as caught:
+        ds = unit.open()
+    warned = tuple(str(one.message) for one in caught or () if one.category is InspectorWarning)
     ended = _flagged(ds, slice(None))
-    own = tuple(note for note in ds.assumptions if isinstance(unit, Entry) and unit.label in note)
+    own = tuple(note for note in ds.assumptions if isinstance(unit, FolderEntry) and unit.label in note)
     ds = replace(ds, assumptions=tuple(note for note in ds.assumptions if note not in own))
     n_inner_flags = int(ended.sum() - ended[ds.offsets[1:] - 1].sum())
     # Of several environments, the first one's edges stand for all.
@@ -134,11 +146,11 @@ def _survey_unit(gammas: Collection[float], unit: Unit) -> _Surveyed:
     following = ds.stored.next_observations if tails and ds.metadata.format == GENERIC else None
     last = None if following is None else _digest(following, slice(tails[0] - 1, tails[0]))
     edges = _digest(ds.observations, slice(1)), last
-    return _Surveyed(unit, outline_of(ds, gammas), own, n_inner_flags, edges)
+    return _Surveyed(unit, outline_of(ds, gammas), own, n_inner_flags, edges, suspicious_row(ds) is not None, warned)
 
 
 def _digest(field: Nested[Column], rows: slice) -> bytes:
-    return hashlib.sha256(repr(first_of(field)[rows].tolist()).encode()).digest()
+    return hashlib.sha256(repr(first_leaf(field)[rows].tolist()).encode()).digest()
 
 
 def _flagged(ds: Dataset, rows: Any) -> Any:
@@ -155,8 +167,24 @@ def _is_doubtful(opened: _Opened) -> bool:
     return bool(opened.split.entries) and not (all(map(_is_damaged, opened.failed)) and _stand_alone(opened))
 
 
+def _is_doubtful_series(opened: list[_Opened], options: Options) -> bool:
+    """Tell whether sources that are numbered alike, and so may be read as one table, may run on."""
+    names = [one.split.source.name for one in opened]
+    if (
+        len(names) < 2
+        or any(one.split.entries for one in opened)
+        or not (options.files or len(set(map(family, names))) == 1)
+    ):
+        return False
+    found = [surveyed for one in opened for surveyed in one.found]
+    is_home_made = all(surveyed.outline.metadata.format == GENERIC for surveyed in found)
+    table = _Opened(replace(opened[0].split, one_table=True), found, [])
+    asks = any(error.choices for one in opened for _, error in one.failed)
+    return is_home_made and (bool(options.files) or asks or not _stand_alone(table))
+
+
 def _stand_alone(opened: _Opened) -> bool:
-    """Whether the files gave, each alone, the episodes that they give together."""
+    """Tell whether the files gave, each alone, the episodes that they give together."""
     if any(a.edges[1] == b.edges[0] for a, b in pairwise(opened.found)):  # a stream that was saved in batches
         return False
     if not opened.split.one_table or not opened.found:
@@ -168,10 +196,15 @@ def _stand_alone(opened: _Opened) -> bool:
     roles = outlines[0].metadata.fields.keys()
     if roles & {"step", "first"} and not all(one.has_start.all() for one in outlines):
         return False
-    if not (opened.split.runs_on or "episode" in roles):
+    if "episode" not in roles and all(one.n_episodes == 1 for one in outlines):
         return True
+    are_checkpoints = all(
+        a.edges[0] == b.edges[0] and a.outline.n_steps < b.outline.n_steps for a, b in pairwise(opened.found)
+    )
     closed = np.concatenate([_flagged(one, one.offsets[1:] - 1) for one in outlines])
-    return bool(closed[:-1].all())
+    is_counted = roles & {"episode", "step"} or any(role_of(name) == "step" for name in outlines[0].extras)
+    are_apart = not is_counted and are_recordings(surveyed.unit.label for surveyed in opened.found)
+    return bool(closed[:-1].all() or are_apart) and not are_checkpoints
 
 
 def _reading(ds: Dataset) -> str:
@@ -187,7 +220,7 @@ def _fused(opened: _Opened) -> Split:
 
 def _joined(opened: _Opened) -> Dataset:
     outlines, plan = [surveyed.outline for surveyed in opened.found], opened.split
-    if plan.units == (plan.source,):
+    if len(plan.units) == 1 and not isinstance(plan.units[0], Member):
         return outlines[0]
     if plan.one_table:
         with warnings.catch_warnings(action="ignore", category=InspectorWarning):
@@ -197,9 +230,9 @@ def _joined(opened: _Opened) -> Dataset:
     else:
         ds = joined(outlines)
         notes = list(ds.assumptions)
-    if ds.metadata.format == GENERIC:
-        notes += seam_notes(ds, [one.unit.entry for one in opened.found if isinstance(one.unit, Entry)])
     total = None if opened.failed else plan.total_episodes
     metadata = replace(ds.metadata, load_options=plan.source.options.given(), total_episodes=total)
-    of_files = [note for at in spread(len(outlines), _NOTED_FILES) for note in opened.found[at].file_notes]
-    return replace(ds, metadata=metadata, assumptions=tuple(dict.fromkeys([*of_files, *plan.notes, *notes])))
+    of_files = [note for at in evenly_spaced(len(outlines), _NOTED_FILES) for note in opened.found[at].file_notes]
+    return replace(
+        ds, metadata=metadata, assumptions=(*of_files, *plan.notes, *notes), left_out={**ds.left_out, **plan.left_out}
+    )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from inspector.containers.files import DiskFile, File
 from inspector.containers.folders import Folder, Once, disk_folder
@@ -16,11 +16,9 @@ from inspector.containers.opening import open_file
 from inspector.containers.tables import TextOptions
 from inspector.containers.urls import is_url
 from inspector.core.dataset import Dataset
-from inspector.core.errors import InspectorError, MappingError, SourceChangedError
-from inspector.formats.reading import read_places, reader_notes
-from inspector.formats.searching import Found, Search
-from inspector.loader.load import load_part
+from inspector.core.errors import InspectorError, SourceChangedError
 from inspector.loader.options import TABLE_OPTIONS, Options
+from inspector.loader.parts import Entry, load_part
 
 
 class Shard(ABC):
@@ -82,7 +80,7 @@ class Source(Unit):
 
     def load(self) -> Dataset:
         source = self.path if self.only is None else entries_of(self, self.only)
-        return load_part(source, self.options, self.is_part, name=self.name)
+        return load_part([(source, self.name)], self.options, self.is_part)
 
     def paths(self) -> list[Path]:
         return [Path(self.path)] if self.only is None else [Path(self.path, entry) for entry in self.only]
@@ -103,35 +101,40 @@ class Member(Unit):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry(Member):
+class FolderEntry(Member):
     """One of many alike in a folder, read as it would be among the others."""
 
-    as_episodes: bool
-    kind: tuple[int, str | None]  # what its siblings were found to be
+    reading: Entry
 
     def load(self) -> Dataset:
-        return load_part(entries_of(self, [self.entry]), self.options, True, self._read, self.name)
+        return load_part([(entries_of(self, [self.entry]), self.name)], self.options, True, self.reading)
 
-    def _read(self, root: Any, source: str, options: Options, _: bool) -> Dataset:
-        places = Search(root, options, []).find((self.entry,), root[self.entry])
-        if not places or kind_of(places[0]) != self.kind:
-            raise MappingError(f"{self.label} does not hold steps as the files beside it do. Open it separately.")
-        ds = read_places(places, source, options, self.as_episodes)
-        return replace(ds, assumptions=(*reader_notes(places), *ds.assumptions))
+
+@dataclass(frozen=True, kw_only=True)
+class Series(Unit):
+    """Several sources that may be pieces of one recording."""
+
+    sources: tuple[Source, ...]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} and {len(self.sources) - 1:,} more"
+
+    def load(self) -> Dataset:
+        return load_part([(source.path, source.name) for source in self.sources], self.options, False)
+
+    def paths(self) -> list[Path]:
+        return [Path(source.path) for source in self.sources]
 
 
 @dataclass(frozen=True, kw_only=True)
 class RldsShard(Member):
     def load(self) -> Dataset:
-        return load_part(self.paths()[0], replace(self.options, key=None), True, name=self.name)
+        return load_part([(self.paths()[0], self.name)], replace(self.options, key=None), True)
 
     def paths(self) -> list[Path]:
         shard = Path(self.path, self.entry)
         return [shard, shard.with_name("features.json")]
-
-
-def kind_of(place: Found) -> tuple[int, str | None]:
-    return int(place.rating), None if place.producer is None else place.producer.NAME
 
 
 def entries_of(unit: Unit, entries: Iterable[str], kind: type[Folder] = Folder) -> Folder:

@@ -18,6 +18,7 @@ SAMPLES = {
     "minigrid_tasks.npz": "MiniGrid, tasks and success",
     "pointmaze_dict.parquet": "PointMaze, dict observations",
     "fetch_demos.hdf5": "Fetch robot, no rewards",
+    "ppo_rollout.npz": "PPO rollout, one mistake",
     "cartpole_broken": "CartPole, broken on purpose",
 }
 BATCH_SAMPLE = f"{SAMPLE}lunarlander_mixed.npz"  # what the sample batches were drawn from

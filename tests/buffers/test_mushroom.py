@@ -109,7 +109,7 @@ def test_a_recording_that_stops_before_the_horizon_is_open(tmp_path):
     ds = inspector.load(path)
     assert list(ds.ends) == ["open", "terminated", "truncated", "open"]
     assert inspector.returns(ds)[ds.complete].tolist() == [12, 21]
-    assert any("last as done" in note for note in ds.assumptions)
+    assert any(note.options == {"fields": {"done": "last"}} for note in ds.assumptions)
     assert inspector.load(path, fields={"done": "last"}).complete.all()
 
 

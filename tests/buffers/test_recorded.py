@@ -72,8 +72,7 @@ def test_a_torchrl_action_in_several_parts_is_named_by_the_user():
         "done": (terminated | truncated)[:, None],
     }
     steps = {"place": seen, "arm": action, "hand": action, "next": {"place": following, "reward": reward, **flags}}
-    with pytest.raises(inspector.InspectorError, match="Name the action"):
-        inspector.load(steps)
+    assert any("No field is named as the action" in note for note in inspector.load(steps).assumptions)
     assert_true_episodes(inspector.load(steps, fields={"action": ["arm", "hand"]}))
 
 

@@ -145,7 +145,7 @@ def test_a_zarr_codec_that_would_unpickle_is_never_run(tmp_path):
     (folder / "data/img/0.0.0.0").write_bytes(f"cos\nmkdir\n(V{tmp_path / 'ran'}\ntR.".encode())
     ds = inspector.load(folder)
     assert ds.observations[:].shape[0] == 61
-    assert any("img is left out" in note and "pickle" in note for note in ds.assumptions)
+    assert "pickle" in ds.left_out["img"]
     assert not (tmp_path / "ran").exists()
 
 

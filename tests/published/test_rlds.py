@@ -10,6 +10,7 @@ import inspector
 from inspector import InspectorError
 from inspector.containers import images
 from inspector.containers.tfrecord import index
+from tests.loader.helpers import answers
 from tests.published.tfrecords import group, png, tensor, write_rlds
 
 RLDS = Path(__file__).parents[1] / "data" / "libraries" / "rlds"
@@ -36,7 +37,7 @@ def test_a_last_row_that_may_be_a_step_names_both_readings(tmp_path, changes, fo
     write_rlds(tmp_path, [episode(), episode(**changes)], FEATURES)
     with pytest.raises(InspectorError, match=f"also has {found}.*last_step_is_transition") as refusal:
         inspector.load(tmp_path)
-    lengths = [inspector.load(tmp_path, **options).lengths.tolist() for options in refusal.value.suggestions]
+    lengths = [inspector.load(tmp_path, **options).lengths.tolist() for options in answers(refusal.value)]
     assert lengths == [[3, 3], [2, 2]]
 
 
@@ -57,7 +58,7 @@ def test_depth_images_instructions_and_fields_of_varying_shape(tmp_path):
     ds = inspector.load(write_rlds(tmp_path, [steps], FEATURES | {"observation": group(observation)}))
     np.testing.assert_array_equal(ds.observations["depth"][:], depth[:2], strict=True)
     assert ds.extras["language_instruction"][:].tolist() == ["öffne"] * 2
-    assert any("points is left out" in note for note in ds.assumptions)
+    assert any(name.endswith("points") for name in ds.left_out)
 
 
 def test_the_older_form_of_features_json(tmp_path):

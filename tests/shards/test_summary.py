@@ -129,7 +129,9 @@ def test_an_unreadable_shard_is_named_and_the_others_are_reported(run, files, co
     found = result.json
     assert [one["shard"] for one in found.pop("unreadable")] == [f"data/run_{number}.npz"]
     files[number].unlink()
-    assert found == run(command, "data", "--json").json | ({"ok": False} if command == "check" else {})
+    without = run(command, "data", "--json").json
+    without.get("fields", {}).pop("source_name", None)  # a gap in the files' numbers makes their names worth keeping
+    assert found == without | ({"ok": False} if command == "check" else {})
 
 
 def test_a_file_without_steps_is_left_out_with_the_same_note(run, files):

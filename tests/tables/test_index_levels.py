@@ -6,7 +6,7 @@ import pytest
 
 import inspector
 
-LENGTHS = [9, 14, 3, 11]
+LENGTHS = [9, 14, 6, 11]
 WRITERS = {"csv": "to_csv", "parquet": "to_parquet", "feather": "to_feather", "pkl": "to_pickle"}
 
 
@@ -23,7 +23,7 @@ def load(request, tmp_path):
 
 def episodes():
     rewards = np.split(np.arange(sum(LENGTHS)) / 2, np.cumsum(LENGTHS)[:-1])
-    return [pd.DataFrame({"obs_0": np.sin(r), "obs_1": np.cos(r), "action": 1, "reward": r}) for r in rewards]
+    return [pd.DataFrame({"obs_0": r - r[0], "obs_1": r[0] - r, "action": 1, "reward": r}) for r in rewards]
 
 
 @pytest.mark.parametrize("keys", [range(4), [7, 2, 9, 0], list("dacb"), [(0, 0), (0, 1), (1, 0), (1, 1)]])
@@ -31,7 +31,7 @@ def test_the_keys_of_concat_are_episodes_by_a_guess(load, keys):
     ds = load(pd.concat(episodes(), keys=keys))
     assert ds.lengths.tolist() == LENGTHS
     assert any("index_id is taken as the episode id" in note for note in ds.assumptions)
-    assert not ds.extras
+    assert list(ds.extras) == ["index_id"]
 
 
 def test_keys_beside_a_named_level(load):

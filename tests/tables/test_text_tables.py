@@ -220,7 +220,7 @@ def test_cells_that_are_no_numbers_are_named(cells, cause):
 
 def test_other_numbers_settle_an_ambiguous_one():
     assert values(read("x;y\n1,234;0,5\n")["x"]) == [1.234]
-    assert values(read("x;y\n1,234;0.5\n")["x"]) == [1234]
+    assert values(read("x;y\n1,234;0.5\n12;0.5\n")["x"]) == [1234, 12]
     assert values(read("x;y\n1.234,5;0,5\n")["x"]) == [1234.5]
 
 
@@ -247,7 +247,32 @@ def test_what_is_no_table_is_refused_with_the_cause(content, cause):
 
 
 def test_a_pair_among_decimal_points_is_no_decimal_comma():
-    assert "`decimal`" in read('state,reward\n"3,4",1.0\n"3,5",0.5\n')["state"].problem
+    assert values(read('state,reward\n"3,4",1.0\n"31,556",0.5\n')["state"]) == [[3, 4], [31, 556]]
+
+
+def load_text(tmp_path, text, **options):
+    (tmp_path / "log.csv").write_text(text)
+    return inspector.load(tmp_path / "log.csv", **options)
+
+
+def test_a_comma_that_may_part_thousands_or_a_pair_is_not_guessed(tmp_path):
+    text = 'state,action,reward\n"317,556",0,0.5\n"318,556",1,1.5\n'
+    ds = load_text(tmp_path, text)
+    assert ds.observations[:].tolist() == ["317,556", "318,556"]
+    assert any("`decimal`" in note for note in ds.assumptions)
+    assert load_text(tmp_path, text, decimal=".").observations[:].tolist() == [317556, 318556]
+    with pytest.raises(inspector.InspectorError, match=r"'317,556' may be a pair.*`decimal`"):
+        load_text(tmp_path, text.replace("state,action,reward", "reward,action,state"))
+
+
+def test_codes_stay_as_typed_except_where_a_number_is_needed(tmp_path):
+    rows = "1.1,0007,0101,0.5,01\n1.1,0007,0110,0.50,02\n1.10,0012,1000,1.5,01\n"
+    ds = load_text(tmp_path, "episode,patient,state,reward,step\n" + rows)
+    assert ds.lengths.tolist() == [2, 1]
+    assert ds.extras["episode"][:].tolist() == ["1.1", "1.1", "1.10"]
+    assert ds.extras["patient"][:].tolist() == ["0007", "0007", "0012"]
+    assert ds.observations[:].tolist() == ["0101", "0110", "1000"]
+    assert (ds.rewards[:].tolist(), ds.stored.step[:].tolist()) == ([0.5, 0.5, 1.5], [1, 2, 1])
 
 
 def test_a_decimal_comma_is_found_below_many_whole_numbers():

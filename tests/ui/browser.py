@@ -119,7 +119,11 @@ class App:
             field.press("Enter")
 
     def choose(self, label, option):
-        self.page.get_by_role("combobox", name=re.compile(f"(^|\\. ){re.escape(label)}$")).click()
+        box = self.page.get_by_role("combobox", name=re.compile(f"(^|\\. ){re.escape(label)}$"))
+        # A list closes when the page scrolls, so the scrolling must be over before it opens.
+        box.evaluate("box => box.scrollIntoView({block: 'center', behavior: 'instant'})")
+        self.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        box.click()
         with self.rerun():
             self.page.get_by_role("option", name=option, exact=True).click()
         self.page.keyboard.press("Escape")  # a list that takes several choices stays open

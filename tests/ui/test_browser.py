@@ -127,3 +127,24 @@ def test_a_bound_control_follows_each_link_and_stays_in_the_url(app, lengths):
     app.goto("Episodes")
     app.expect_text(f"has {lengths.max()} steps")
     assert app.params["order"] == ["Longest"]
+
+
+def test_a_question_is_answered_and_an_assumption_undone(app, tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(3):  # 60 steps with an end after every 12th
+        steps = np.arange(20 * number, 20 * number + 20)
+        arrays = {
+            "obs": rng.normal(size=(20, 2)),
+            "action": steps % 3,
+            "reward": np.ones(20),
+            "terminal": steps % 12 == 11,
+        }
+        np.savez(tmp_path / f"buffer_{number}.npz", **arrays)
+    app.open(source=tmp_path)
+    app.expect_text("nothing shows whether each goes on in the next")
+    app.click("One stream: 5 episodes, 60 steps, mean return 12")
+    app.expect_text("terminal is taken to mean terminated")
+    app.click("Undo")
+    app.expect_text("terminal does not say why an episode ended")
+    app.goto("Overview")
+    expect(app.metric("Episodes")).to_have_text("5")

@@ -20,7 +20,7 @@ def visit_all(source, **params):
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_samples(sample):
     for page, at in visit_all(sample):
-        assert page in ("checks", "your batch") or not at.error, page
+        assert page in ("checks", "your batch") or bool(at.error) == (page == "overview" and "broken" in sample), page
         assert sample in texts(at)
 
 

@@ -70,10 +70,11 @@ def test_guesses_are_in_plain_view(tmp_path):
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
-def test_only_the_broken_sample_has_defects(sample):
+def test_the_samples_have_only_their_planted_defects(sample):
     report = inspector.check(inspector.load(SAMPLE_FOLDER / sample))
     serious = {finding.id for finding in report.findings if finding.severity != "info"}
-    assert serious == ({"unmarked-reset", "duplicate-episode"} if "broken" in sample else set())
+    planted = {"cartpole_broken": {"unmarked-reset", "duplicate-episode"}, "ppo_rollout.npz": {"wrong-advantages"}}
+    assert serious == planted.get(sample, set())
 
 
 def test_the_verdict_follows_the_repairs():

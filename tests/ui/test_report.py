@@ -38,7 +38,7 @@ def test_the_report_draws_offline_and_names_stay_text(app, tmp_path):
     assert page.locator(".heatmaplayer image").count() >= 4
     drawn = page.evaluate("document.querySelector('.js-plotly-plot')._fullData.map(trace => [...trace.y])")
     assert np.sum(drawn) == ds.n_episodes
-    assert "unmarked-reset" in page.locator(".card.error").inner_text()
+    assert "unmarked-reset" in page.locator(".card.error").last.inner_text()
     assert page.locator("h1").inner_text() == MARKUP
     assert page.locator("img, a").count() == 0
     assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [path.as_uri()]

@@ -61,3 +61,13 @@ def test_nonsense_for_every_option_can_be_reset(value):
     next(button for button in at.button if button.label == "Reset options").click().run()
     assert problems(at) == []
     assert not at.error
+
+
+def test_the_controls_that_a_message_mentions_are_in_view_and_what_is_left_out_is_listed(tmp_path):
+    (tmp_path / "log.csv").write_text("obs;action;reward;done\n0,5;1;1;0\n1,5;0;1;1\n")
+    at = open_page("source", tmp_path / "log.csv")
+    folded = {control.key for expander in at.expander for control in expander.text_input}
+    assert {"load-delimiter", "load-encoding"} & folded == {"load-encoding"}
+    np.savez(tmp_path / "steps.npz", obs=np.eye(6), action=np.arange(6), weights=np.ones((2, 2)))
+    tables = [table.value for table in open_page("source", tmp_path / "steps.npz").dataframe]
+    assert next(table for table in tables if "Why" in table)["Name"].tolist() == ["weights"]

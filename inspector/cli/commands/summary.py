@@ -21,14 +21,15 @@ _SHOWN_SOURCES = 3
 @click.option("--include-incomplete", is_flag=True, help="Count incomplete episodes in the return statistics.")
 def command(as_json: bool, gamma: float, include_incomplete: bool, **values: Any) -> int:
     """Print counts, ends, lengths, returns and fields."""
-    ds: inspector.Dataset
     if is_sharded(values):
-        with open_shards(values, gamma, allow_empty=True) as sharded:
-            ds, missing = sharded.whole, left_out(sharded)
+        from inspector.shards.preparing import summarize_shards
+
+        with open_shards(values, gamma, allow_empty=True) as sharded, terminal.progress():
+            summary, missing = summarize_shards(sharded, gamma, include_incomplete), left_out(sharded)
     else:
         ds, missing = open_dataset(Request.of(values), allow_empty=True).ds, {}
-    with terminal.progress():
-        summary = inspector.summarize(ds, gamma, include_incomplete=include_incomplete)
+        with terminal.progress():
+            summary = inspector.summarize(ds, gamma, include_incomplete=include_incomplete)
     if as_json:
         terminal.print_json(summary | missing)
     else:
@@ -38,8 +39,13 @@ def command(as_json: bool, gamma: float, include_incomplete: bool, **values: Any
 
 
 def print_summary(summary: Mapping[str, Any], include_incomplete: bool) -> None:
-    from inspector.core.display import count, number, shape_text, type_text
+    from inspector.analysis.summary import repair_text
+    from inspector.core.display import count, listed, number, shape_text, type_text
 
+    if found := summary["contradiction"]:
+        terminal.line(found["message"], bold=True)
+        terminal.line(repair_text(found, " ".join(f"--repair {name}" for name in found["repairs"])))
+        terminal.line()
     sources = summary["sources"]
     title = " + ".join(sources) if len(sources) <= _SHOWN_SOURCES else f"{sources[0]} and {len(sources) - 1:,} more"
     terminal.line(title + (f" ({summary['format']})" if summary["format"] else ""), bold=True)
@@ -62,10 +68,14 @@ def print_summary(summary: Mapping[str, Any], include_incomplete: bool) -> None:
             f"Returns {'include' if include_incomplete else 'leave out'} {count(n_incomplete, 'incomplete episode')}."
         )
     if n := summary["n_non_finite_returns"]:
-        terminal.line(f"The return of {count(n, 'episode')} is NaN or infinite. `rl-inspect check` says where.")
+        terminal.line(
+            f"The return of {count(n, 'episode')} is NaN or infinite, and left out. `rl-inspect check` says where."
+        )
 
     terminal.line()
     fields = [
         [name, shape_text(field["shape"]), type_text(field["dtype"])] for name, field in summary["fields"].items()
     ]
     terminal.table(["field", "shape", "dtype"], fields)
+    if summary["left_out"]:
+        terminal.line(f"Not loaded: {listed(summary['left_out'])}. --json says why.")

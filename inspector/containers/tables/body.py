@@ -13,7 +13,7 @@ from inspector.containers.limits import require_fields, require_memory
 from inspector.containers.tables.cells import cells_node
 from inspector.containers.tables.columns import index_columns, make_table
 from inspector.containers.tables.grid import FOOTER_ROWS, Header, Row, footer_size, is_word
-from inspector.containers.tables.spelling import EXACT_INTEGERS, parse_cells, printed_dicts, text_node
+from inspector.containers.tables.spelling import EXACT_INTEGERS, may_be_codes, parse_cells, printed_dicts, text_node
 from inspector.containers.tree import Node, Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.indices import Array, Indices
@@ -35,7 +35,9 @@ class Piece(NamedTuple):
         return self.cells.column(number).combine_chunks()
 
 
-def read_body(read_pieces: Callable[[], Iterable[Piece]], header: Header, decimal: str | None, name: str) -> Tree:
+def read_body(
+    read_pieces: Callable[[], Iterable[Piece]], header: Header, decimal: str | None, is_stated: bool, name: str
+) -> Tree:
     """Numbers are converted as they come. The columns that turn out to be something else are read once more."""
     require_fields(len(header.names), name)
     notes = header.assumptions
@@ -43,8 +45,12 @@ def read_body(read_pieces: Callable[[], Iterable[Piece]], header: Header, decima
     held = 0
     for piece in _steps(read_pieces(), header.names, name, notes):
         for number in list(arrays):
-            rows = parse_cells(piece.column(number), decimal)
-            if rows is None or (len(arrays[number]) and not _joinable(arrays[number], rows)):
+            rows = parse_cells(cells := piece.column(number), decimal)
+            if (
+                rows is None
+                or may_be_codes(cells, rows)
+                or (len(arrays[number]) and not _joinable(arrays[number], rows))
+            ):
                 del arrays[number]
             else:
                 arrays[number] = _extended(arrays[number], rows)
@@ -62,7 +68,9 @@ def read_body(read_pieces: Callable[[], Iterable[Piece]], header: Header, decima
             if records := printed_dicts(cells):
                 nodes[number] = cells_node(records, name, header.names[number])
             else:
-                nodes[number] = text_node(cells, decimal, partial(_place, name, header.names[number], whole.lines))
+                nodes[number] = text_node(
+                    cells, decimal, partial(_place, name, header.names[number], whole.lines), is_stated
+                )
     return make_table(_named(header.names, nodes), notes)
 
 

@@ -42,6 +42,14 @@ class FaultyColumn(ArrayColumn):
         self.problem = problem
 
 
+class SpelledColumn(ArrayColumn):
+    """Text that looks like numbers, but whose spelling may matter. `reason` says why it is not read as numbers."""
+
+    def __init__(self, text: Array, numbers: Array | None, reason: str) -> None:
+        super().__init__(text)
+        self.numbers, self.reason = numbers, reason
+
+
 def make_table(
     children: Mapping[str, Any], assumptions: Sequence[str] = (), attrs: Mapping[str, Any] | None = None
 ) -> Tree:

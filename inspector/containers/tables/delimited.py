@@ -18,6 +18,7 @@ from inspector.containers.tables.grid import TOP_ROWS, Row, filled, find_header,
 from inspector.containers.tables.options import TextOptions
 from inspector.containers.tables.text import Text
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.errors import ReadError
 from inspector.core.progress import track
 
@@ -48,10 +49,11 @@ def read_delimited(text: Text, options: TextOptions) -> Tree:
     )
     header.assumptions.extend(text.assumptions)
     if options.delimiter is None and not stated and delimiter not in ",\t":
-        header.assumptions.append(f"The cells of {text.name} were split at {delimiter!r}. Override with `delimiter`.")
+        split = f"The cells of {text.name} were split at {delimiter!r}."
+        header.assumptions.append(Assumption(split, {"delimiter": delimiter}, confirms=True))
     spaced = delimiter == " " or f'{delimiter} "' in sample
     body = _Body(text, delimiter, len(header.names), header.first_row, spaced, header.assumptions)
-    return read_body(body.pieces, header, decimal, text.name)
+    return read_body(body.pieces, header, decimal, options.decimal is not None, text.name)
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,10 @@ class _Body:
             for _ in islice(reader, self.first_row):
                 pass
             line = reader.line_num + 1
-            chunks = iter(lambda: _next_chunk(stream, _PIECE_CHARACTERS), "")
-            for chunk in track(chunks, f"Reading {self.text.name}", self.text.file.size // _PIECE_CHARACTERS + 1):
+            # Each column of each piece costs a fixed time, so a wide table takes larger pieces.
+            size = _PIECE_CHARACTERS * min(32, 1 + self.width // 256)
+            chunks = iter(lambda: _next_chunk(stream, size), "")
+            for chunk in track(chunks, f"Reading {self.text.name}", self.text.file.size // size + 1):
                 yield (None if self.spaced else self._regular(chunk, line)) or self._irregular(chunk, line)
                 line += chunk.count("\n")
 

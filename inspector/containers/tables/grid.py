@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from typing import TypeAlias
 
 from inspector.containers.tables.spelling import BLANKS, FALSE_WORDS, TRUE_WORDS
+from inspector.core.assumption import Assumption
 from inspector.core.errors import OptionError, ReadError
 
 Row: TypeAlias = Sequence[str]
@@ -67,7 +68,7 @@ def find_header(rows: Sequence[Row], header_row: int | None, name: str) -> Heade
     used = [number for number, row in enumerate(rows) if filled(row)]
     if not used:
         raise ReadError(f"{name} is empty. Check that it was saved completely.")
-    notes = []
+    notes: list[str] = []
     if header_row is None:
         at = _likeliest_header(rows, used)
     elif header_row > used[-1] + 1:
@@ -78,25 +79,28 @@ def find_header(rows: Sequence[Row], header_row: int | None, name: str) -> Heade
         width = _usual([len(rows[number]) for number in used])
         first = next(number for number in used if len(rows[number]) == width and not is_remark(rows[number], width))
         if header_row is None:
-            notes.append(f"{name} has no header, so its columns are named 0, 1 and so on. Override with `header_row`.")
+            notes.append(_as_line(f"{name} has no header, so its columns are named 0, 1 and so on.", 0))
         return Header([str(column) for column in range(width)], first, notes)
     if header_row is None and at != used[0]:
-        notes.append(f"Line {at + 1} of {name} was taken as the header, below a title. Override with `header_row`.")
+        notes.append(_as_line(f"Line {at + 1} of {name} was taken as the header, below a title.", at + 1))
     if header_row is None and _is_numbering(rows[at:]):
-        notes.append(f"The numbers on the first line of {name} were taken as names. Override with `header_row`.")
+        notes.append(Assumption(f"The numbers on the first line of {name} were taken as names.", {"header_row": 0}))
     below = [number for number in used if number > at]
-    labels = rows[at]
+    labels, first = rows[at], at
     if below and _has_row_names(labels, [rows[number] for number in below]):
         labels = ["", *labels]
     elif len(below) > 1 and _is_second_level(labels, rows[below[0]], rows[below[1]]):
         at = below.pop(0)
         pairs = zip(labels, rows[at], strict=True)
         labels = [top if low == "0" and labels.count(top) == 1 else ".".join(filled((top, low))) for top, low in pairs]
-        notes.append(f"Line {at + 1} of {name} was taken as a second level of names. Override with `header_row`.")
+        text = f"Line {at + 1} of {name} was taken as a second level of names."
+        notes += [_as_line(text, first + 1)] * (header_row is None)
     names = _names(labels, _usual([len(rows[number]) for number in below or [at]]), name)
     if len(below) > 1 and not _values(rows[below[0]]) and _values(rows[below[1]]):
         at = below[0]
-        notes.append(f"Line {at + 1} of {name} holds no numbers, so it was left out. Override with `header_row`.")
+        notes += [_as_line(f"Line {at + 1} of {name} holds no numbers, so it was left out.", first + 1)] * (
+            header_row is None
+        )
     return Header(names, at + 1, notes)
 
 
@@ -106,8 +110,13 @@ def guess_decimal(cells: Iterable[str], name: str, assumptions: list[str]) -> st
     marks = Counter(match[1] for match in matches if match)
     if marks[","] <= marks["."]:
         return "." if marks else None
-    assumptions.append(f"A comma in the numbers of {name} was read as the decimal mark. Override with `decimal`.")
+    text = f"A comma in the numbers of {name} was read as the decimal mark."
+    assumptions.append(Assumption(text, {"decimal": ","}, confirms=True))
     return ","
+
+
+def _as_line(text: str, header_row: int) -> Assumption:
+    return Assumption(text, {"header_row": header_row}, confirms=True)
 
 
 def _likeliest_header(rows: Sequence[Row], used: list[int]) -> int | None:

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from inspector.containers.described.manifest import MANIFEST
 from inspector.containers.files import File, reading
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_plausible
@@ -30,7 +31,10 @@ def read_parquet(file: File) -> Tree:
             raise ValueError("its row groups do not add up to its rows")
         starts = offsets_of([_count_leaves(field.type) for field in schema]).tolist()
         columns = [_ParquetBlocks(file, field, start, 0) for field, start in zip(schema, starts, strict=False)]
-        return arrow_table(columns, schema.metadata)
+        table = arrow_table(columns, schema.metadata)
+    if manifest := (schema.metadata or {}).get(MANIFEST.encode()):
+        table.attrs = {**table.attrs, MANIFEST: manifest}
+    return table
 
 
 def _shared(file: File) -> tuple[Any, threading.Lock]:

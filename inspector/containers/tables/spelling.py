@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inspector.containers.tables.columns import FaultyColumn, Ragged
+from inspector.containers.tables.columns import FaultyColumn, Ragged, SpelledColumn
 from inspector.containers.tree import Node
 from inspector.core.column import ArrayColumn
 from inspector.core.indices import Array, offsets_of
@@ -39,6 +39,7 @@ _AS_JSON = (
     (r"(\d\.)(\s*[,\]}]|e[-+])", r"\10\2"),  # NumPy prints 1.0 as 1.
     (r"([{,]\s*)(\d+):", r'\1"\2":'),
 )
+_CODE = re.compile(r"\s*\d{1,20}(\.\d{1,4})?\s*$")
 _RESET = r"(?s)^\((.*?), \{.*\}\)$"  # Gymnasium's (observation, info), which code written for Gym logs as a state
 _ARRAY_START = r"^(?:[A-Za-z_][\w.]*\(|[\[{]|\([^,]*,)"  # (0.5) is an accountant's negative number, and no tuple
 
@@ -60,11 +61,36 @@ def parse_cells(cells: Any, decimal: str | None) -> Array | None:
     return printed if isinstance(printed, np.ndarray) else None
 
 
-def text_node(cells: Any, decimal: str | None, place: Callable[[int], str]) -> Node:
-    """A whole column of Arrow strings as what it spells, else as text. `place(row)` names a cell in messages."""
-    if (array := parse_cells(cells, decimal)) is not None:
+def may_be_codes(cells: Any, numbers: Array) -> bool:
+    """Tell whether numbers have leading zeros like 0007, or trailing ones like 1.10 beside shorter ones like 1.9."""
+    if numbers.ndim != 1 or numbers.dtype == bool or not all(_CODE.match(cell or "") for cell in cells[:4].to_pylist()):
+        return False
+    if numbers.dtype.kind != "f":
+        return bool(pc.any(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))).as_py())
+    return _share(cells, r"\.\d+0$") > 0 and _share(cells, r"\.\d$") > 0
+
+
+def text_node(cells: Any, decimal: str | None, place: Callable[[int], str], is_stated: bool = False) -> Node:
+    """Read a whole column of Arrow strings as what it spells, else as text.
+
+    `place(row)` names a cell in messages. `is_stated` is for a decimal mark that the user gave.
+    """
+    array = parse_cells(cells, decimal)
+    if array is not None and not may_be_codes(cells, array):
         return ArrayColumn(array)
-    cleaned = _cleaned(cells)
+    text, cleaned = pc.utf8_trim_whitespace(cells).fill_null("").to_numpy(zero_copy_only=False), _cleaned(cells)
+    if array is not None:
+        is_code = _share(cleaned, r"^0\d+$") > 0 or (
+            _all_match(cleaned, r"^\d+\.\d+$") and len(set(text)) > len(np.unique(array))
+        )
+        return (
+            SpelledColumn(text, array, "its numbers differ by leading or trailing zeros")
+            if is_code
+            else ArrayColumn(array)
+        )
+    if decimal != "," and not is_stated and _all_match(cleaned, r"^\d+,\d{3}$"):
+        reason = f"{text[0]!r} may be a pair, a decimal or thousands. For a number, give its decimal mark as `decimal`"
+        return SpelledColumn(text, None, reason)
     if 0 < _share(cleaned, _RESET) < 1:
         cleaned = pc.replace_substring_regex(cleaned, _RESET, r"\1")
         if (array := parse_cells(cleaned, decimal)) is not None:
@@ -79,14 +105,14 @@ def text_node(cells: Any, decimal: str | None, place: Callable[[int], str]) -> N
         valid = {mark: array for mark, array in readings.items() if array is not None}
         if decimal in valid or list(valid) == ["."]:  # 3,4 alone may as well be a pair
             return ArrayColumn(valid[decimal] if decimal in valid else valid["."])
-        if not valid and _all_match(cleaned, _JOINED):  # as ",".join(map(str, state)) gives
+        is_pair = decimal == "." and "." not in valid and _all_match(cleaned, r"^-?\d+,-?\d+$")
+        if (is_pair or not valid) and _all_match(cleaned, _JOINED):  # as ",".join(map(str, state)) gives
             vectors = _printed(
                 pc.replace_substring_regex(pc.replace_substring(cleaned, "|", " "), "(?s)^(.+)$", r"[\1]")
             )
             if isinstance(vectors, np.ndarray):
                 return ArrayColumn(vectors)
         fault = _number_fault(cleaned, decimal, ambiguous=bool(valid))
-    text = pc.utf8_trim_whitespace(cells).fill_null("").to_numpy(zero_copy_only=False)
     if fault is None:
         return ArrayColumn(text)
     row, cause = fault
@@ -251,7 +277,7 @@ def _array_fault(cells: Any) -> tuple[int, str] | None:
             "an array that NumPy or torch abbreviated with '...' when it was printed, so most of its values are not "
             "in the file. Save it again with .tolist(), or as Parquet or npz."
         )
-    if _share(cells, r"[\[(]\s*[-+.]*\d") <= 0.5:
+    if _share(cells, r"[\[(]\s*[-+.]*\d") <= 0.5 or _share(cells, r"""['"]|\[\s*\]""") > 0:  # words, as in (3, 'left')
         return None
     low, high = 0, len(cells)  # the shortest run from the top that cannot be read ends at the cell to blame
     while high - low > 1:

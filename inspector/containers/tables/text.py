@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from inspector.containers.files import File
+from inspector.core.assumption import Assumption
 from inspector.core.errors import ReadError
 
 _SAMPLE_BYTES = 2**22
@@ -33,7 +34,8 @@ class Text:
         self.encoding = codecs.lookup(encoding or _guess_encoding(file)).name
         self.assumptions: list[str] = []
         if encoding is None and not self.encoding.startswith("utf"):
-            self.assumptions.append(f"{self.name} was read as {self.encoding} text. Override with `encoding`.")
+            text = f"{self.name} was read as {self.encoding} text."
+            self.assumptions.append(Assumption(text, {"encoding": self.encoding}, confirms=True))
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
+from inspector.containers.described.manifest import MANIFEST
 from inspector.containers.files import COPY_BYTES, File, reading
 from inspector.containers.limits import require_memory
 from inspector.containers.tables.body import Piece, read_body
@@ -28,7 +29,10 @@ def read_sheets(file: File, options: TextOptions) -> Tree:
     with reading(file, "an Excel workbook"):
         _require_bounded(file)
         sheets = [sheet.name for sheet in _open(file).sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    return Tree({sheet: Lazy(partial(_read_sheet, file, sheet, options)) for sheet in sheets}, "workbook")
+        rows = _open(file).get_sheet_by_name(MANIFEST).iter_rows() if MANIFEST in sheets else None
+        attrs = {} if rows is None else {MANIFEST: "".join(str(row[0]) for row in rows)}
+    tables = {sheet: Lazy(partial(_read_sheet, file, sheet, options)) for sheet in sheets if sheet != MANIFEST}
+    return Tree(tables, "workbook", attrs)
 
 
 def _open(file: File) -> Any:
@@ -69,7 +73,9 @@ def _read_sheet(file: File, sheet: str, options: TextOptions) -> Tree:
         header = find_header(top, options.header_row, name)
         typed = (cell for row in rows[header.first_row : len(top)] for cell in row if isinstance(cell, str))
         decimal = options.decimal or guess_decimal(typed, name, header.assumptions)
-        return read_body(partial(_pieces, rows, header.first_row, name), header, decimal, name)
+        return read_body(
+            partial(_pieces, rows, header.first_row, name), header, decimal, options.decimal is not None, name
+        )
 
 
 def _pieces(rows: list[list[Any]], first: int, name: str) -> Iterator[Piece]:

@@ -11,7 +11,7 @@ from inspector.core.errors import MissingExtraError, ReadError
 from inspector.core.indices import Array, Indices
 from inspector.core.views import Mapped
 from inspector.formats.lerobot.meta import Meta
-from inspector.formats.shards import Steps
+from inspector.formats.tables import Steps
 
 
 class _Places(NamedTuple):

@@ -18,7 +18,7 @@ from inspector.core.errors import ReadError
 from inspector.core.evidence import Metadata
 from inspector.core.indices import Array
 from inspector.formats.lerobot.audit import audit
-from inspector.formats.shards import Steps, files_ending
+from inspector.formats.tables import Steps, files_ending
 
 # str.format would let a file reach attributes, or ask for a gigabyte of padding.
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(0\d{1,2})?d)?\}")

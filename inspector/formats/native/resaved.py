@@ -14,10 +14,10 @@ from inspector.core.dataset import Dataset
 from inspector.core.evidence import Metadata
 from inspector.core.indices import Indices
 from inspector.core.views import Rows, reshaped
-from inspector.formats.layout import Layout
 from inspector.formats.native import steps
 from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES, STORED_ROLES, nest
-from inspector.formats.roles.picking import stack
+from inspector.loader.fields import stack
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
 
 NAME = steps.NAME
@@ -34,7 +34,7 @@ def matches(tree: Tree) -> bool:
     if not all(isinstance(node, Column) and not isinstance(node, FaultyColumn) for node in _data(tree).values()):
         return False
     numbers = [tree[name] for name in (*_NUMBERS, "reward") if name in tree]
-    has_steps = {"observation", "action"} <= {re.split("[._]", name)[0] for name in tree}
+    has_steps = "observation" in {re.split("[._]", name)[0] for name in tree}
     return has_steps and tree["end"].dtype.kind == "O" and all(c.is_numeric and c.ndim == 1 for c in numbers)
 
 
@@ -82,7 +82,7 @@ def _rejoined(columns: dict[str, Column]) -> dict[str, Column]:
 
 
 def _stacked(name: str, parts: dict[tuple[int, ...], Column]) -> Column:
-    vector = stack([parts[index] for index in sorted(parts)], [name] * len(parts))
+    vector = stack([parts[index] for index in sorted(parts)])
     shape = tuple(len(set(axis)) for axis in zip(*parts, strict=False))
     return reshaped(vector, shape) if math.prod(shape) == len(parts) else vector
 

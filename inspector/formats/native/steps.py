@@ -16,23 +16,22 @@ from inspector.core.evidence import Metadata, Space, Stored
 from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, expand_runs
 from inspector.core.nested import leaves
-from inspector.formats.layout import Layout
 from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES, STORED_ROLES, columns_by_role
 from inspector.loader.errors import UnmappedError
-from inspector.loader.options import ROLES, Options
+from inspector.loader.layout import Layout
+from inspector.loader.options import LAYOUT_OPTIONS, ROLES, Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "rl-inspect"
 
-_REMAPPING = {"fields", "axes", "max_episode_steps", "write_position", "last_step_is_transition", "stored_late"}
-
 
 def matches(tree: Tree) -> bool:
-    manifest = _manifest(tree)
+    manifest = manifest_of(tree)
     return manifest is not None and ("columns" in manifest or manifest["format_version"] > FORMAT_VERSION)
 
 
 def layout(tree: Tree, options: Options) -> Dataset | Layout:
-    manifest = _manifest(tree) or {}
+    manifest = manifest_of(tree) or {}
     require_known_version(manifest, "This file")
     try:
         roles, metadata = columns_by_role(tree, manifest), _metadata(manifest)
@@ -43,22 +42,23 @@ def layout(tree: Tree, options: Options) -> Dataset | Layout:
         raise UnmappedError(
             f"It was exported by rl-inspect, but no longer fits its own description ({error}). Export it again, "
             "or set `format` to generic to read it like any other file.",
-            [{"format": "generic"}],
+            [("Read it like any other file", {"format": "generic"})],
         ) from error
     return replace(found, history=history) if isinstance(found, Dataset) else found
 
 
 def read(roles: dict[str, Any], metadata: Metadata, notes: list[str], options: Options) -> Dataset | Layout:
     ds = _dataset(roles)
-    if ds is None or _REMAPPING & options.given().keys():
+    if ds is None or options.given().keys() & LAYOUT_OPTIONS:
         return _ordinary_layout(roles, ds, metadata, notes)
     return replace(ds, metadata=metadata, assumptions=tuple(notes))
 
 
-def _manifest(tree: Tree) -> Mapping[str, Any] | None:
+def manifest_of(tree: Tree) -> Mapping[str, Any] | None:
     stored = tree.attrs.get(MANIFEST)
-    if tree.kind == "table":  # parsed by now, unless the table has been edited and no longer fits it
-        return stored if isinstance(stored, dict) else None
+    if tree.kind in ("table", "workbook"):  # a steps table's is parsed by now, unless an edit has made it unfit
+        found = stored if isinstance(stored, dict) else parse_manifest(stored)
+        return found if found is stored or "columns" not in (found or {}) else None
     return parse_manifest(tree[MANIFEST] if MANIFEST in tree and tree.kind != "folder" else stored)
 
 
@@ -86,7 +86,7 @@ def _dataset(roles: dict[str, Any]) -> Dataset | None:
         finals = rows_view(finals, np.maximum(has_final.cumsum() - 1, 0))
     stored = {role.removeprefix("stored_"): roles.get(role) for role in STORED_ROLES}
     return Dataset.assemble(
-        StepColumns(roles["observation"], roles["action"], roles.get("reward"), roles["extra"]),
+        StepColumns(roles["observation"], roles.get("action"), roles.get("reward"), roles["extra"]),
         Cuts(offsets, codes.astype(np.uint8), has_start),
         final_observations=finals,
         has_final=has_final,
@@ -126,9 +126,16 @@ def _ordinary_layout(roles: dict[str, Any], ds: Dataset | None, metadata: Metada
         steps |= _derived(ds, notes)
         if "done" in steps and not (ds.ended(End.TERMINATED) | ds.ended(End.TRUNCATED)).any():
             del steps["terminated"], steps["truncated"]  # a lone done, which `max_episode_steps` can settle
-    fields = {role: role if role in steps else None for role in ROLES}
+    fields = {role: role for role in ROLES if role in steps}
     extras = {f"extras_{name}" if name in steps else name: extra for name, extra in roles["extra"].items()}
-    return Layout(steps | extras, fields, axes="step", metadata=metadata, assumptions=notes)
+    return Layout(
+        raw_table(steps | extras),
+        fields,
+        row_order="step",
+        ignored={"episode": None},
+        metadata=metadata,
+        assumptions=notes,
+    )
 
 
 def _derived(ds: Dataset, notes: list[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from inspector.core.column import Column
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.evidence import Metadata
-from inspector.core.indices import Indices
+from inspector.core.indices import Indices, evenly_spaced
 from inspector.core.nested import leaves
 from inspector.core.progress import track
-from inspector.formats.gathering.leaves import spread
-from inspector.formats.last_rows import two_readings
-from inspector.formats.layout import Layout
-from inspector.formats.shards import Steps, join_shards
+from inspector.formats.tables import Steps, join_shards
+from inspector.loader.errors import last_row_question
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "rlds"
 USES = ("key",)
@@ -53,14 +54,17 @@ def layout(tree: Tree, options: Options) -> Layout:
     elif options.key is not None:
         raise OptionError("`key` chooses a split of an RLDS folder, and this is one shard. Leave it out.")
     tensors = description.tensors if description else None
-    parts = {name: shard_steps(shards[name], name, tensors, notes) for name in track(names, "Indexing shards")}
-    steps = join_shards(
-        {name: part[0] for name, part in parts.items()}, ("observation", "action", "reward", "is_"), notes
-    )
+    unread: dict[str, Any] = {}
+    parts = {name: shard_steps(shards[name], name, tensors, unread) for name in track(names, "Indexing shards")}
+    steps = join_shards({name: part[0] for name, part in parts.items()}, ("observation", "action", "reward", "is_"))
     lengths = np.concatenate([part[1] for part in parts.values()])
-    if options.last_step_is_transition is None and options.stored_late is None:
-        _require_blank_last_rows(steps, np.cumsum(lengths)[lengths > 0] - 1)
-    return _layout(steps, lengths, total, notes)
+    last_rows = np.cumsum(lengths)[lengths > 0] - 1
+    # By the specification, an episode that was cut off has no is_last, and its last row is a whole step.
+    has_last = "is_last" not in steps or bool(steps["is_last"][last_rows].any())
+    if has_last and options.last_step_is_transition is None and options.stored_late is None:
+        _require_blank_last_rows(steps, last_rows)
+    ignored = {"is_first": None} | unread
+    return replace(_layout(steps, lengths, total, notes), closing_rows="last" if has_last else "none", ignored=ignored)
 
 
 def shard_files(tree: Folder, options: Options, notes: list[str]) -> tuple[list[str], int | None]:
@@ -75,22 +79,20 @@ def shard_files(tree: Folder, options: Options, notes: list[str]) -> tuple[list[
 
 def _layout(steps: Steps, lengths: Indices, total: int | None, notes: list[str]) -> Layout:
     named_columns = [pair for key, value in steps.items() for pair in leaves(value, key)]
-    texts = [c for name, c in named_columns if _INSTRUCTION.fullmatch(name) and c.dtype.kind == "O" and c.ndim == 1]
+    texts = [
+        c
+        for name, c in named_columns
+        if _INSTRUCTION.fullmatch(name) and isinstance(c, Column) and c.dtype.kind == "O" and c.ndim == 1
+    ]
     if texts:
         steps.setdefault("language_instruction", texts[0])
     # A record is an episode, whatever ids it carries. One without is_last was cut off.
-    fields: dict[str, str | None] = dict.fromkeys(("episode", "env", "step", "first", "not_done", "mask", "length"))
-    named = {"observation": "observation", "action": "action", "terminated": "is_terminal", "done": "is_last"}
-    fields |= {role: name for role, name in named.items() if name in steps}
+    table, named = raw_table(steps), {"terminated": "is_terminal", "done": "is_last"}
     return Layout(
-        steps,
-        fields,
-        ignore=["is_first"],
-        axes="step",
+        table,
+        table.present(observation="observation", action="action", reward="reward", **named),
         lengths=lengths,
-        flags_cut=False,
         unflagged_end=None if "is_last" in steps else End.UNKNOWN,
-        last_step_is_transition=False,
         metadata=Metadata(total_episodes=total),
         assumptions=notes,
     )
@@ -107,8 +109,8 @@ def _described(folder: Folder | None, notes: list[str] | None = None) -> Folder 
 
 
 def _require_blank_last_rows(steps: Steps, last_rows: Indices) -> None:
-    rows = {"reward": last_rows, "action": last_rows[spread(len(last_rows), _PROBED_EPISODES)]}
+    rows = {"reward": last_rows, "action": last_rows[evenly_spaced(len(last_rows), _PROBED_EPISODES)]}
     for field, found in (("reward", "a reward"), ("action", "an action")):
         columns: list[Column] = [column for _, column in leaves(steps.get(field, {})) if column.is_numeric]
         if any(np.nan_to_num(column[rows[field]]).any() for column in columns):
-            raise two_readings("RLDS", found)
+            raise last_row_question("RLDS", found)

@@ -9,11 +9,13 @@ from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import InspectorError, MappingError
 from inspector.core.progress import track
-from inspector.formats.layout import Layout
 from inspector.formats.rllib.batches import NEEDED, batch_steps, holds_batches
 from inspector.formats.rllib.episodes import episode_steps, holds_episodes
-from inspector.formats.shards import Steps, count_rows, files_ending, join_shards
+from inspector.formats.tables import Steps, count_rows, files_ending, join_shards
+from inspector.loader.build.timeline import ranks
+from inspector.loader.layout import Layout
 from inspector.loader.options import Options
+from inspector.loader.raw_table import raw_table
 
 NAME = "rllib"
 USES = ("key",)  # the policy
@@ -44,15 +46,50 @@ def layout(tree: Tree, options: Options) -> Layout:
     shards = {name: _steps(table, options.key, name) for name, table in tables.items() if _is_rllib(table)}
     if options.key is not None and not any(map(count_rows, shards.values())):
         raise MappingError(f"`key` is {options.key!r}, but no policy of that name has steps here. Leave `key` out.")
-    steps = join_shards(shards, NEEDED, notes)
-    names = {"observation": "obs", "action": "actions", "next_observation": "new_obs", "episode": "eps_id"}
-    fields: dict[str, str | None] = {role: name for role, name in names.items() if name in steps}
-    if "terminateds" in steps:
-        fields |= {"terminated": "terminateds", "truncated": "truncateds" if "truncateds" in steps else None}
+    table = raw_table(steps := join_shards(_without_repeats(shards, notes), NEEDED))
+    names = {"observation": "obs", "action": "actions", "reward": "rewards", "next_observation": "new_obs"}
+    fields = table.present(
+        **names, episode="eps_id", step="t", terminated="terminateds", truncated="truncateds", done="dones"
+    )
+    fields = table.present(truncated="infos.TimeLimit.truncated") | fields
     if (episodes := _agent_episodes(steps)) is not None:
-        steps["agent_episode"], fields["episode"] = episodes, "agent_episode"
+        table, fields["episode"] = raw_table(steps | {"agent_episode": episodes}), "agent_episode"
         notes.append("Several agents act in an episode, so each agent's steps are an episode of their own.")
-    return Layout(steps, fields, axes="step", ignore=_unused(steps), assumptions=notes)
+    ignored = dict.fromkeys([*_unused(steps), "agent_episode"])
+    return Layout(table, fields, row_order=_row_order(steps), ignored=ignored, assumptions=notes)
+
+
+def _without_repeats(shards: dict[str, Steps], notes: list[str]) -> dict[str, Steps]:
+    """Leave out a file that a later one begins with. By default an env runner writes all its rows anew each time."""
+    keys = {
+        name: _step_keys(steps)
+        for name, steps in shards.items()
+        if count_rows(steps) and {"eps_id", "t"} <= steps.keys()
+    }
+    longest = {own[0]: name for name, own in sorted(keys.items(), key=lambda item: len(item[1]))}
+    repeated = [
+        name for name, own in keys.items() if (whole := longest[own[0]]) != name and keys[whole][: len(own)] == own
+    ]
+    if repeated:
+        notes.append(
+            f"{len(repeated):,} files are left out, as a later file of the same worker repeats all their steps."
+        )
+    return {name: steps for name, steps in shards.items() if name not in repeated}
+
+
+def _step_keys(steps: Any) -> list[tuple[Any, Any]]:
+    return list(zip(steps["eps_id"][:].tolist(), steps["t"][:].tolist(), strict=False))
+
+
+def _row_order(steps: Steps) -> str:
+    """Sort by `t` only if an episode's rows are out of order, as Ray Data may write them."""
+    ids, counter = steps.get("eps_id"), steps.get("t")
+    if not (isinstance(ids, Column) and isinstance(counter, Column) and ids.shape == counter.shape == (len(ids),)):
+        return "episode"
+    order = np.argsort(codes := ranks(ids[:]), kind="stable")
+    falls = (np.diff(counter[:][order]) < 0) & (np.diff(codes[order]) == 0)
+    is_unique = len(np.unique(np.column_stack([codes, counter[:]]), axis=0)) == len(ids) if falls.any() else False
+    return "step" if is_unique else "episode"
 
 
 def _first_file(folder: Folder) -> list[str]:

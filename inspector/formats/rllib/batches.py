@@ -14,7 +14,7 @@ from inspector.core.indices import Indices
 from inspector.core.nested import leaves
 from inspector.core.views import Rows, merge_axes
 from inspector.formats.rllib.packed import is_packed, packed_columns, unpack_batch, unpack_step
-from inspector.formats.shards import Steps, columns_of
+from inspector.formats.tables import Steps, columns_of
 from inspector.loader.errors import UnmappedError
 
 NEEDED = ("obs", "new_obs", "actions", "rewards", "eps_id", "terminateds", "truncateds", "dones")
@@ -54,7 +54,7 @@ def _one_policy(policies: Any, policy: str | None) -> Any:
     if policy is None and len(names) > 1:
         raise UnmappedError(
             f"It holds the steps of several policies: {', '.join(names)}. Choose one with `key`.",
-            [{"key": name} for name in names],
+            [(f"Only {name}", {"key": name}) for name in names],
         )
     chosen = policy or next(iter(names), None)
     return policies[chosen] if chosen in names else {}

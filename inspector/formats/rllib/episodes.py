@@ -13,7 +13,7 @@ from inspector.core.joining import disagreement, join_field
 from inspector.core.nested import Nested, leaves, map_leaves
 from inspector.core.views import Runs
 from inspector.formats.rllib.packed import as_rows, packed_columns
-from inspector.formats.shards import Steps
+from inspector.formats.tables import Steps
 
 _STATE = {
     "id_": str,

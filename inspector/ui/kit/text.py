@@ -14,12 +14,8 @@ _CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _LINK_START = re.compile(r"(://|www(?=\.)|@)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"  # invisible; Markdown links a bare address even when its punctuation is escaped
 _CELL_CHARACTERS = 1000
-_LABELS = {"fields": "What each field means", "max_episode_steps": "Time limit", "key": "Subtree, sheet or split"}
 # Each option of `load`, and the label of its control on the Source page.
-LOAD_LABELS: dict[str, str] = {
-    spec.name: getattr(spec, "label", "") or _LABELS.get(spec.name, spec.name.replace("_", " ").capitalize())
-    for spec in OPTIONS
-}
+LOAD_LABELS = {spec.name: spec.label for spec in OPTIONS}
 
 
 def md(text: object) -> str:

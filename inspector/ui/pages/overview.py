@@ -3,13 +3,15 @@
 import numpy as np
 import streamlit as st
 
-from inspector.analysis.summary import statistics
+from inspector.analysis.summary import repair_text, statistics
+from inspector.checks.contradictions import contradiction
 from inspector.core.dataset import Dataset
 from inspector.core.display import field_rows
 from inspector.core.indices import Array
 from inspector.figures import overview
 from inspector.ui import kit
 from inspector.ui.parts import overview_charts as charts
+from inspector.ui.session.state import change_view
 
 INCOMPLETE = "An episode is incomplete if the recording stopped inside it, or if it may lack its start."
 ENDS = (
@@ -29,6 +31,7 @@ def main() -> None:
     with kit.title_row("Overview"):
         gamma, with_incomplete = options(ds)
         kit.report_button(data)
+    contradiction_note(data, gamma, with_incomplete)
     returns = kit.returns(data, gamma)
     # Not `summarize`, which would compute again the returns that the charts need anyway.
     counted = ds.lengths if returns is None else returns[ds.complete | with_incomplete]
@@ -55,6 +58,17 @@ def options(ds: Dataset) -> tuple[float, bool]:
     explanation = f"{INCOMPLETE} Its return is too small, so the statistics leave it out."
     with_incomplete = not ds.complete.all() and kit.bound(st.toggle, "Count incomplete", "incomplete", help=explanation)
     return kit.pick_discount(), with_incomplete
+
+
+def contradiction_note(data: kit.Data, gamma: float, with_incomplete: bool) -> None:
+    if (found := kit.cached(data, contradiction)) is None:
+        return
+    after = repair_text(found.summary(gamma, with_incomplete), f"repairing {' and '.join(found.repairs)}")
+    with st.container(gap="xsmall"):
+        st.error(f"**The figures below are wrong.** {kit.md(found.message)} {kit.md(after)}", icon=":material/error:")
+        if found.repairs:
+            repairs = tuple(dict.fromkeys([*data.view.repairs, *found.repairs]))
+            st.button("Repair", icon=":material/build:", on_click=change_view, kwargs={"repairs": repairs})
 
 
 def answer(data: kit.Data, with_incomplete: bool, counted: Array) -> str:

@@ -1,6 +1,5 @@
 """How was the file read, and how do I correct that?"""
 
-import shlex
 from typing import Any
 
 import streamlit as st
@@ -9,10 +8,11 @@ from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError
 from inspector.figures import histograms
 from inspector.loader.errors import UnmappedError
-from inspector.loader.flags import load_flags
 from inspector.ui import kit
+from inspector.ui.kit.text import LOAD_LABELS
 from inspector.ui.parts.source.contents import Contents, read_contents, tree_table
-from inspector.ui.parts.source.controls import add_options, mapping_controls
+from inspector.ui.parts.source.controls import mapping_controls
+from inspector.ui.parts.source.reading import assumption_list, left_out_table, question
 from inspector.ui.session.data import reload
 from inspector.ui.session.sources import short_name
 from inspector.ui.session.state import change_view, session
@@ -32,9 +32,13 @@ def main() -> None:
     with st.container(gap="xsmall"):
         success(data) if data else failure(state.failure)
     found = tree(state.view.sources)
-    if found is not None or state.view.options or isinstance(state.failure, UnmappedError):
+    messages = data.ds.assumptions if data else [state.failure]
+    is_mentioned = any(f"`{name}`" in str(message) for message in messages for name in LOAD_LABELS)
+    if found is not None or state.view.options or is_mentioned or isinstance(state.failure, UnmappedError):
         with kit.card("What each field means", "Grey text is what was recognised. Change only what is wrong."):
-            mapping_controls(getattr(state.failure, "names", ()) or (found.names if found else ()))
+            mapping_controls(getattr(state.failure, "names", ()) or (found.names if found else ()), messages=messages)
+    if data:
+        left_out_table(data.ds.left_out)
     if data and data.ds.n_episodes:
         preview(data)
     if data:
@@ -48,19 +52,16 @@ def success(data: kit.Data) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"{kit.md(data.name)} was read{format_name} as {size}.", width="content")
         kit.link("See the overview", "overview")
-    if ds.assumptions:
-        kit.guesses(ds.assumptions)
+    assumption_list(ds.assumptions)
 
 
 def failure(error: InspectorError | None) -> None:
-    st.error(kit.error_text(error), icon=":material/error:")
-    if isinstance(error, UnmappedError) and error.suggestions:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown("Read it with:", width="content")
-            for i, options in enumerate(error.suggestions):
-                label = kit.md(shlex.join(load_flags(options)))
-                st.button(label, key=f"suggestion-{i}", on_click=add_options, args=(options,))
-    elif isinstance(error, UnmappedError):
+    if error is None:
+        return
+    question(error)
+    if error.choices:
+        return
+    if isinstance(error, UnmappedError) or any(f"`{name}`" in str(error) for name in LOAD_LABELS):
         st.caption("Say below what the fields mean. The source is read again after each change.")
     else:
         st.caption("Choose another source in the sidebar, or correct this one and read it again.")

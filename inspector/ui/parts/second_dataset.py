@@ -14,7 +14,8 @@ from inspector.ui import kit
 from inspector.ui.kit.source_picker import ask_to_fetch, source_picker
 from inspector.ui.kit.text import LOAD_LABELS
 from inspector.ui.parts.source.contents import read_contents
-from inspector.ui.parts.source.controls import LoadForm, add_options, mapping_controls
+from inspector.ui.parts.source.controls import LoadForm, mapping_controls
+from inspector.ui.parts.source.reading import assumption_list, question
 from inspector.ui.session.data import open_data
 from inspector.ui.session.sources import UnapprovedError, short_name
 
@@ -52,8 +53,7 @@ def open_second(a: kit.Data, source: str) -> kit.Data | None:
             with kit.progress(f"Opening {kit.md(short_name(source))}…") as reporter:
                 b = open_data([source], form.options(), SOURCE, reporter)
             b = _repaired(b, repairs)
-            if b.ds.assumptions:
-                kit.guesses(b.ds.assumptions, "B")
+            assumption_list(b.ds.assumptions, form, "B")
         except UnapprovedError as error:
             ask_to_fetch(error)
             return None
@@ -61,9 +61,7 @@ def open_second(a: kit.Data, source: str) -> kit.Data | None:
             raise
         except InspectorError as error:
             failure = error
-            st.error(f"B cannot be opened. {kit.error_text(error)}", icon=":material/error:")
-            for i, choice in enumerate(error.choices):
-                st.button(kit.md(choice.text), f"other-choice-{i}", on_click=add_options, args=(choice.options, form))
+            question(error, form, "B")
     _controls(source, form, repairs, is_open=failure is not None)
     return b
 

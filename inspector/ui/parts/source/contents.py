@@ -18,8 +18,10 @@ from inspector.ui.session.store import Store
 
 _KEPT = Store(max_entries=32)
 _INDENT = "\u2003"  # a table cell drops ordinary spaces
-# A role names `obs`, where the tree has `episode_0.obs`, `obs.npy`, or `obs_0` and `obs_1`.
-_AROUND_NAME = re.compile(r"^[^.]*\d\.(?!npy$)|(\.npy|[_.]?\d+|\[\d+\])$")
+# A role names `obs`, where the tree has `episode_0.obs`, `run.npz.obs`, `obs.npy`, or `obs_0` and `obs_1`.
+_AROUND_NAME = re.compile(
+    r"^.*\.(?:npz|h5|hdf5|pkl|pt|csv|parquet|jsonl?)\.|^[^.]*\d\.(?!npy$)|(\.npy|[_.]?\d+|\[\d+\])$"
+)
 # The options that decide what there is to name, as opposed to what it means.
 _READING = ("format", "key", "checkpoint", *TABLE_OPTIONS)
 

@@ -9,7 +9,7 @@ from typing import Any
 import streamlit as st
 
 from inspector.formats.registry import format_names
-from inspector.loader.options import AXES, OPTIONS, ROLES, OptionSpec
+from inspector.loader.options import OPTIONS, ROLES, OptionSpec, merged_options
 from inspector.ui.kit.text import LOAD_LABELS
 from inspector.ui.parts.source.contents import recognised_roles
 from inspector.ui.session.state import change_view, session
@@ -36,14 +36,19 @@ class LoadForm:
 OPEN_DATA = LoadForm()
 
 
-def mapping_controls(names: Sequence[str], form: LoadForm = OPEN_DATA) -> None:
-    """Draw a control for each role, which offers these field names, and one for each other option."""
+def mapping_controls(names: Sequence[str], form: LoadForm = OPEN_DATA, messages: Sequence[object] = ()) -> None:
+    """Draw a control for each role, which offers these field names, and one for each other option.
+
+    An option that is set, or that one of the `messages` mentions, stays in view.
+    """
     given, role, option = form.options(), partial(_role, form, names), partial(_option, form)
     rare_roles = [name for name in ROLES if name not in _USUAL_ROLES]
-    rare_options = [name for name in _SPECS if name not in (*_USUAL_OPTIONS, "fields")]
+    text = " ".join(map(str, messages))
+    in_view = [name for name in _SPECS if name in _USUAL_OPTIONS or name in given or f"`{name}`" in text]
+    rare_options = [name for name in _SPECS if name not in (*in_view, "fields")]
     _grid([name for name in ROLES if name in _USUAL_ROLES], role)
-    _grid(_USUAL_OPTIONS, option)
-    n_set = len(_fields(given).keys() & rare_roles) + len(given.keys() & rare_options)
+    _grid([name for name in in_view if name != "fields"], option)
+    n_set = len(_fields(given).keys() & rare_roles)
     title = "More roles and options" + (f" ({n_set} set)" if n_set else "")
     with st.expander(title, key=f"{form.prefix}rare-load-options"):
         _grid(rare_roles, role)
@@ -51,10 +56,7 @@ def mapping_controls(names: Sequence[str], form: LoadForm = OPEN_DATA) -> None:
 
 
 def add_options(added: Mapping[str, Any], form: LoadForm = OPEN_DATA) -> None:
-    """Set these options. None removes one, and `fields` is merged role by role."""
-    options = form.options()
-    merged = {**options, **added, "fields": {**_fields(options), **added.get("fields", {})} or None}
-    form.change({name: value for name, value in merged.items() if value is not None})
+    form.change(merged_options(form.options(), added))
 
 
 def _grid(names: Sequence[str], draw: Callable[[str], None]) -> None:
@@ -133,8 +135,8 @@ def _option(form: LoadForm, name: str) -> None:
 def _choices(spec: OptionSpec) -> dict[Any, str]:
     if spec.kind == "flag":
         return {True: "Yes", False: "No"}
-    if spec.name == "axes":
-        return {axes: f"{axes} ({meaning})" for axes, meaning in AXES.items()}
+    if isinstance(spec.choices, Mapping):
+        return {choice: f"{choice} ({meaning})" for choice, meaning in spec.choices.items()}
     return {choice: choice for choice in (format_names() if spec.name == "format" else spec.choices)}
 
 

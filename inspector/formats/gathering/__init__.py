@@ -1,1 +1,0 @@
-"""Whatever holds the steps (arrays, records, one item per episode) as nested, named columns."""

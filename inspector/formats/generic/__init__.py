@@ -1,1 +1,0 @@
-"""Home-made data, mapped by names and evidence."""

@@ -1,1 +1,0 @@
-"""Which field plays which role."""

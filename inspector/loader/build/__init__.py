@@ -1,0 +1,1 @@
+"""Apply a Layout to its table. Nothing here looks at what a name means, or guesses."""

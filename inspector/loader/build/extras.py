@@ -1,0 +1,76 @@
+"""Account for every field that has no role: it becomes an extra, or is left out with a reason."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from inspector.core.column import ArrayColumn, Column, RangeColumn
+from inspector.core.indices import Array
+from inspector.core.nested import Nested
+from inspector.core.views import Mapped
+from inspector.loader.build.steps import Steps
+from inspector.loader.fields import levels, role_selection
+from inspector.loader.layout import PACKED, Field
+
+
+def extras_of(
+    steps: Steps, as_extras: set[str], view: Callable[[str, Column], Column]
+) -> tuple[dict[str, Nested[Column]], dict[str, str]]:
+    """Give the extras, each put into time order by `view`, and what is left out. `as_extras` are roles to keep too."""
+    layout, table = steps.layout, steps.layout.table
+    taken = {name for role in layout.fields.keys() - as_extras for name in role_selection(layout, role).used}
+    ignored = {tuple(levels(name)): why for name, why in layout.ignored.items()}
+    extras: dict[str, Any] = {}
+    left_out: dict[str, str] = {}
+    for name, value in {**table.scalars, **table.unreadable, **table.fields}.items():
+        if name in taken or name == PACKED:
+            continue
+        path = tuple(levels(name))
+        if group := next((path[:end] for end in range(1, len(path) + 1) if path[:end] in ignored), None):
+            left_out |= {".".join(group): why} if (why := ignored[group]) else {}
+        elif name in table.unreadable:
+            left_out[name] = str(value)
+        elif not isinstance(value, Field):
+            left_out[name] = "It is a single value, not one for each step or episode."
+        elif (column := _fit(steps, value)) is None:
+            left_out[name] = f"Its shape, {value.column.shape}, has no row for each step or episode."
+        else:
+            _put(extras, value.path or (name,), view(name, column))
+    if "env" not in extras and (envs := _environments(steps)) is not None:
+        extras["env"] = view("env", envs)
+    return extras, left_out
+
+
+def _fit(steps: Steps, field: Field) -> Column | None:
+    if (column := steps.frame.fit(field)) is not None:
+        return column
+    longer = steps.frame.fit_longer(field)
+    return steps.frame.fit_per_episode(field) if longer is None else longer.at_step
+
+
+def _put(extras: dict[str, Any], path: tuple[str, ...], column: Column) -> None:
+    for key in path[:-1]:
+        extras = extras.setdefault(key, {})
+    extras[path[-1]] = column
+
+
+def _environments(steps: Steps) -> Column | None:
+    """Number each cell's environment, where there are several and no field names them."""
+    frame, stored = steps.frame, steps.stored
+    if steps.layout.n_envs > 1:
+        envs = np.zeros(frame.n, np.min_scalar_type(steps.layout.n_envs))
+        envs[stored.cells(np.arange(stored.n))] = stored.positions() % steps.layout.n_envs
+        return ArrayColumn(envs)
+    if "env" not in frame.axes or (frame.width if frame.time_first else frame.lengths.max()) < 2:
+        return None
+    return Mapped(_EnvOfCell(frame.width, frame.time_first, frame.offsets), [RangeColumn(frame.n)], (), np.int64)
+
+
+class _EnvOfCell:
+    def __init__(self, width: int, time_first: bool, offsets: Array) -> None:
+        self.width, self.time_first, self.offsets = width, time_first, offsets
+
+    def __call__(self, cells: Array) -> Array:
+        rows, columns = np.divmod(cells, self.width)
+        return columns if self.time_first else rows - self.offsets[self.offsets.searchsorted(rows, side="right") - 1]

@@ -1,0 +1,94 @@
+"""The cells that each kind of `padding` takes out. Every result has one entry per step of the timeline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inspector.core.column import CHUNK_BYTES, Column
+from inspector.core.indices import Array, Indices, Mask, expand_runs
+from inspector.loader.build.timeline import Timeline
+from inspector.loader.layout import blank_rows, equal_rows, is_scalar
+
+
+def after_end(timeline: Timeline, ended: Mask) -> Mask:
+    """Mark what follows the first end flag of each stretch."""
+    before: Array = np.cumsum(ended) - ended
+    return before > np.repeat(before[timeline.bounds[:-1]], np.diff(timeline.bounds))
+
+
+def empty(timeline: Timeline, columns: Sequence[Column]) -> Mask:
+    """Mark the cells that are blank in every column."""
+    marks = np.ones(timeline.n, bool)
+    for column in columns:
+        if marks.any():
+            marks &= timeline.arranged(np.concatenate([blank_rows(rows) for _, rows in column.chunks()]))
+    return marks
+
+
+def repeated(timeline: Timeline, columns: Sequence[Column]) -> Mask:
+    """Mark the cells at the end of each stretch that repeat the cell before."""
+    stops, lengths = timeline.bounds[1:], np.diff(timeline.bounds)
+    counts = _count_copies(timeline, columns, stops - 1, lengths, -1) - 1
+    return _marked(timeline, stops - counts, counts)
+
+
+def filler(timeline: Timeline, columns: Sequence[Column]) -> Mask:
+    """Mark the cells at one edge of the stretches in which each column holds one value throughout, such as 0 or NaN."""
+    bounds, lengths = timeline.bounds, np.diff(timeline.bounds)
+    behind = _count_filler(timeline, columns, bounds[1:] - 1, lengths, -1)
+    in_front = _count_filler(timeline, columns, bounds[:-1], lengths, 1)
+    # Episodes that all begin at the origin are not padded, and a state of one number may well start at 0.
+    if np.ptp(in_front) and in_front.sum() > behind.sum() and not is_scalar(columns[-1]):
+        return _marked(timeline, bounds[:-1], in_front)
+    if behind.any() or len(columns) < 3:
+        return _marked(timeline, bounds[1:] - behind, behind)
+    # The observation may go on or stand still where the reward and the action are NaN.
+    ends = timeline.cells(bounds[1:] - 1)
+    is_blank = np.all([blank_rows(column[ends]) for column in columns[:2]], axis=0)
+    counts = _count_copies(timeline, columns[:2], bounds[1:] - 1, lengths * is_blank, -1)
+    return _marked(timeline, bounds[1:] - counts, counts * (not is_blank.all()))
+
+
+def _marked(timeline: Timeline, starts: Indices, counts: Indices) -> Mask:
+    marks = np.zeros(timeline.n, bool)
+    marks[expand_runs(starts, counts)] = True
+    return marks
+
+
+def _count_filler(timeline: Timeline, columns: Sequence[Column], edges: Indices, lengths: Indices, way: int) -> Indices:
+    """Count the filler cells from each edge inwards. Of several kinds of filler, the commonest counts."""
+    values, live = np.zeros((len(edges), len(columns))), np.arange(len(edges))
+    for number, column in enumerate(columns):
+        uniform = np.zeros(len(edges), bool)
+        for part in np.array_split(live, 1 + len(live) * column.row_bytes // CHUNK_BYTES) if len(live) else ():
+            rows: Array = column[timeline.cells(edges[part])].reshape(
+                len(part), column.row_bytes // column.dtype.itemsize
+            )
+            uniform[part], values[part, number] = equal_rows(rows, rows[:, :1]), rows[:, 0]
+        live = np.flatnonzero(uniform)
+    counts = np.zeros(len(edges), np.int64)
+    if len(live):
+        kinds = np.unique(np.nan_to_num(values[live], nan=np.inf), axis=0, return_inverse=True)[1].ravel()
+        own = _count_copies(timeline, columns, edges[live], lengths[live], way)
+        # Runs weigh more than single cells, which many episodes may share by chance.
+        counts[live] = own * (kinds == np.bincount(kinds, own**2).argmax())
+    return counts
+
+
+def _count_copies(timeline: Timeline, columns: Sequence[Column], edges: Indices, lengths: Indices, way: int) -> Indices:
+    """Count the cells from each edge inwards that equal the cell at the edge, reading little more than those."""
+    counts, size = np.minimum(lengths, 1), 1
+    row_bytes = max(1, sum(column.row_bytes for column in columns))
+    live = np.flatnonzero(counts < lengths)
+    while len(live):
+        part = live[: max(1, CHUNK_BYTES // (row_bytes * size))]
+        depths = counts[part, None] + np.arange(size)
+        same = depths < lengths[part, None]
+        cells = timeline.cells(edges[part, None] + way * np.where(same, depths, 0))
+        for column in columns:
+            at, depth = np.nonzero(same)
+            same[at, depth] = equal_rows(column[cells[at, depth]], column[timeline.cells(edges[part[at]])])
+        counts[part] += np.logical_and.accumulate(same, axis=1).sum(axis=1)
+        live = np.concatenate([live[len(part) :], part[same.all(axis=1)]])
+        size = min(2 * size, 64)
+    return counts
