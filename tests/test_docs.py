@@ -11,6 +11,7 @@ from inspector.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"
 
 
 def blocks(page, *languages):
@@ -34,13 +35,23 @@ def beside_the_samples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pages_with(lambda page: blocks(page, "python"))
+@pages_with(lambda page: page != RECIPES and blocks(page, "python"))
 @pytest.mark.filterwarnings("ignore::inspector.core.errors.InspectorWarning")
 def test_the_python_examples_run(page, beside_the_samples):
     names = {}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
     assert names["inspector"] is inspector
+
+
+@pytest.mark.parametrize("number", range(len(blocks(RECIPES, "python"))))
+def test_each_recipe_runs_by_itself(number, beside_the_samples):
+    exec(blocks(RECIPES, "python")[number], {})
+
+
+def test_the_collate_recipe_catches_the_mistake_that_it_names(beside_the_samples):
+    with pytest.raises(AssertionError, match="padding-not-masked"):
+        exec(blocks(RECIPES, "python")[0].replace(" < ", " <= "), {})
 
 
 @pages_with(commands)
