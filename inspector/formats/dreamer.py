@@ -18,7 +18,7 @@ from inspector.core.nested import map_leaves
 from inspector.core.progress import track
 from inspector.core.views import sliced
 from inspector.formats.tables import columns_of, count_rows, join_shards
-from inspector.loader.errors import UnmappedError
+from inspector.loader.errors import UnmappedError, field_choices
 from inspector.loader.layout import Layout
 from inspector.loader.nodes import Children
 from inspector.loader.options import Options
@@ -47,6 +47,12 @@ def layout(tree: Tree, options: Options) -> Layout | list[Layout]:
     names = list(files)
     first = files[names[0]]
     actions = options.fields.get("action") or _action_parts(first, _is_chunk(names[0], first))
+    if not actions and "action" not in options.fields:
+        keys = [key for key in first if not _NO_OBSERVATION.fullmatch(key)]
+        raise UnmappedError(
+            f"None of {listed(keys)} is named as the action, or is zero at each end. Name its parts in `fields`.",
+            field_choices("action", keys),
+        )
     fields: dict[str, Any] = {role: name for role, name in _FLAGS.items() if name in first}
     fields |= {"action": actions, "reward": "reward"}
     fields["observation"] = [key for key in first if key not in actions and not _NO_OBSERVATION.fullmatch(key)]

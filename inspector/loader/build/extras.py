@@ -20,16 +20,14 @@ def extras_of(
     """Give the extras, each put into time order by `view`, and what is left out. `as_extras` are roles to keep too."""
     layout, table = steps.layout, steps.layout.table
     taken = {name for role in layout.fields.keys() - as_extras for name in role_selection(layout, role).used}
-    ignored = {tuple(levels(name)): why for name, why in layout.ignored.items()}
+    ignored = {tuple(levels(name)) for name in layout.ignored}
     extras: dict[str, Any] = {}
-    left_out: dict[str, str] = {}
+    left_out = {name: why for name, why in layout.ignored.items() if why and name not in taken}
     for name, value in {**table.scalars, **table.unreadable, **table.fields}.items():
-        if name in taken or name == PACKED:
-            continue
         path = tuple(levels(name))
-        if group := next((path[:end] for end in range(1, len(path) + 1) if path[:end] in ignored), None):
-            left_out |= {".".join(group): why} if (why := ignored[group]) else {}
-        elif name in table.unreadable:
+        if name in taken or name == PACKED or any(path[:end] in ignored for end in range(1, len(path) + 1)):
+            continue
+        if name in table.unreadable:
             left_out[name] = str(value)
         elif not isinstance(value, Field):
             left_out[name] = "It is a single value, not one for each step or episode."

@@ -69,7 +69,8 @@ class Steps:
         if not is_scalar(column):
             raise self._several_values(role, column)
         if role in ("reward", "step", "length") and not column.is_numeric:
-            raise MappingError(f"{name} holds text, but the {role} is a number. Choose another field with `fields`.")
+            advice = getattr(field.column, "reason", "Choose another field with `fields`")
+            raise MappingError(f"{name} holds text, but the {role} is a number. {advice[0].upper()}{advice[1:]}.")
         return reshaped(column, ())
 
     def is_per_episode(self, role: str) -> bool:
