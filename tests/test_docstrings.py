@@ -34,7 +34,7 @@ INTERNAL = {
     "warn",
     "reasons",
 }
-PENDING = ("load", "filter_episodes", "summarize", "transform", "export", "table", "Dataset", "Episode", "End")
+PENDING = ("load", "filter_episodes", "summarize", "transform", "export", "table")
 
 MEMBERS = {
     f"{owner}.{name}": member

@@ -101,10 +101,11 @@ class Buffer(Collector):
             >>> buffer = inspector.Buffer()
             >>> buffer.append([0.0, 0.1], 1, 0.5, [0.1, 0.2], terminated=False, truncated=False, log_prob=-0.7)
         """
-        given = {"observation": observation, "action": action, "next_observation": next_observation}
+        given = {"observation": observation, "next_observation": next_observation}
         step = {name: self._field(value, name) for name, value in given.items()}
         if _shapes(step["observation"]) != _shapes(step["next_observation"]):
             raise MappingError("observation and next_observation differ in their keys or shapes. Give both the same.")
+        step["action"] = {} if action is None else self._field(action, "action")
         if reward is not None:
             step["reward"] = self._scalar(reward, "reward", self._cells)
         if extras:
@@ -209,6 +210,8 @@ class Buffer(Collector):
         row = int(as_indices(index, self._length, "row"))
         step = _index(self._arrays, row)
         extras = step.pop("extras", {})
+        if isinstance(step["action"], dict) and not step["action"]:
+            step["action"] = None
         return {"reward": None} | {name: value for name, value in step.items() if name not in ("seam", "late")} | extras
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -277,6 +280,8 @@ class Buffer(Collector):
     def _field(self, value: Any, name: str) -> Any:
         if isinstance(value := as_parts(value), Mapping):
             return {str(key): self._field(child, f"{name}.{key}") for key, child in value.items()}
+        if self._cells and isinstance(value, list):  # one value for each environment, each perhaps a chat
+            value = [as_parts(one) if isinstance(one, list) else one for one in value]
         array = self._storage.convert(value, name)
         if tuple(array.shape[: len(self._cells)]) != self._cells:
             raise MappingError(

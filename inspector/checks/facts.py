@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -46,7 +45,7 @@ class Facts:
         self.firsts, self.lasts = ds.offsets[:-1], ds.offsets[1:] - 1  # (E,), each episode's first and last row
         self.has_next = ds.stored.next_observations is not None  # and each should be the following row's observation
         self.action_columns = {} if ds.actions is None else dict(leaves(ds.actions, "action"))
-        self.columns = {name: column for name, column in ds.named_columns().items() if column is not None}
+        self.columns = ds.named_columns()
         self.repairable: dict[str, bool] = {}  # for each error or warning so far, whether it has a repair
         self.spoiled_by: list[str] = []  # those of them that would mislead a fit
         self.stopped = None if ds.n_steps else "The dataset has no episodes."  # why no further check can run
@@ -98,8 +97,7 @@ class Facts:
     @cached_property
     def episode_hashes(self) -> Hashes:
         """Hash each whole episode. Shape (E,)."""
-        ds = self.ds if self.action_columns else replace(self.ds, actions=self.ds.observations)
-        return episode_hashes(ds, self.leaf_hashes)
+        return episode_hashes(self.ds, self.leaf_hashes)
 
     @cached_property
     def linked(self) -> Mask:

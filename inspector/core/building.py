@@ -34,7 +34,10 @@ def from_arrays(
     flags: dict[str, Any] = {name: as_flags(flag, name) for name, flag in given.items() if flag is not None}
     stored: dict[str, Any] = {name: ArrayColumn(flag) for name, flag in flags.items()}
     if next_observations is not None:
-        pair = [columns.observations, as_columns(next_observations, "next_observations", _lengths(columns.actions))]
+        pair = [
+            columns.observations,
+            as_columns(next_observations, "next_observations", _lengths(columns.observations)),
+        ]
         if problem := disagreement("observation", pair, ["observations", "next_observations"]):
             raise MappingError(f"{problem}. Give both the same keys and shapes.")
         stored["next_observations"] = zip_leaves(_shaped_like_first, pair)
@@ -53,7 +56,7 @@ def from_episodes(episodes: Iterable[Mapping[str, Any] | Episode]) -> Dataset:
         raise MappingError("There are no episodes. Give at least one.")
     owners = [f"episode {number}" for number in range(len(items))]
     dicts = [_as_dict(item, owner) for item, owner in zip(items, owners, strict=True)]
-    parts = [_step_columns(d["observations"], d["actions"], d.get("rewards"), d.get("extras")) for d in dicts]
+    parts = [_step_columns(d["observations"], d.get("actions"), d.get("rewards"), d.get("extras")) for d in dicts]
     lengths, n_observations = np.array([_count(part, owner) for part, owner in zip(parts, owners, strict=True)]).T
 
     named = [_present(part) for part in parts]
@@ -69,7 +72,7 @@ def from_episodes(episodes: Iterable[Mapping[str, Any] | Episode]) -> Dataset:
     if has_final.any():
         finals = rows_view(observations, bounds[1:] - 1)
         observations = map_leaves(lambda column: _in_memory(Runs(column, bounds[:-1], offsets)), observations)
-    columns = StepColumns(observations, joined["actions"], joined.get("rewards"), joined.get("extras", {}))
+    columns = StepColumns(observations, joined.get("actions"), joined.get("rewards"), joined.get("extras", {}))
     codes = np.array([End(d.get("end", End.UNKNOWN)).code for d in dicts], np.uint8)
     has_start = np.array([not isinstance(item, Episode) or item.complete or item.end is End.OPEN for item in items])
     return Dataset.assemble(columns, Cuts(offsets, codes, has_start), final_observations=finals, has_final=has_final)
@@ -81,10 +84,10 @@ def _as_dict(item: Mapping[str, Any] | Episode, owner: str) -> Mapping[str, Any]
         if item.final_observation is not None:
             fields["observations"] = zip_leaves(_append_row, [item.observations, item.final_observation])
         return fields
-    if not isinstance(item, Mapping) or not {"observations", "actions"} <= item.keys() <= set(_EPISODE_KEYS):
+    if not isinstance(item, Mapping) or not {"observations"} <= item.keys() <= set(_EPISODE_KEYS):
         found = f"has the keys {', '.join(map(str, item))}" if isinstance(item, Mapping) else "is not a dict"
         raise MappingError(
-            f"{owner.capitalize()} {found}. It needs observations and actions, and may have rewards, end and extras. "
+            f"{owner.capitalize()} {found}. It needs observations, and may have actions, rewards, end and extras. "
             "For other layouts use inspector.load."
         )
     require_choice("end", item.get("end", End.UNKNOWN), list(End))
@@ -93,8 +96,9 @@ def _as_dict(item: Mapping[str, Any] | Episode, owner: str) -> Mapping[str, Any]
 
 def _step_columns(observations: Any, actions: Any, rewards: Any, extras: Any) -> StepColumns:
     rewards = None if rewards is None else as_scalars(rewards, "rewards")
-    actions = as_columns(actions, "actions", () if rewards is None else [len(rewards)])
-    n_steps = _lengths(actions)
+    n_steps = set() if rewards is None else {len(rewards)}
+    if actions is not None:
+        n_steps = _lengths(actions := as_columns(actions, "actions", n_steps))
     extras = {} if extras is None else as_columns(extras, "extras", n_steps)
     if not isinstance(extras, dict):
         raise MappingError("The extras have no names. Give a dict of arrays, or a dict for each step.")
@@ -107,7 +111,7 @@ def _lengths(columns: Nested[Column]) -> set[int]:
 
 
 def _present(columns: StepColumns) -> dict[str, Nested[Column]]:
-    optional = ("rewards", "extras")
+    optional = ("actions", "rewards", "extras")
     return {name: value for name, value in columns._asdict().items() if name not in optional or value not in (None, {})}
 
 
@@ -115,12 +119,12 @@ def _count(columns: StepColumns, owner: str) -> tuple[int, int]:
     """An episode's number of steps, and of observations."""
     fields = _present(columns)
     n_observations = count_rows({"observations": fields.pop("observations")}, f" of {owner}")
-    n_steps = count_rows(fields, f" of {owner}")
+    n_steps = count_rows(fields, f" of {owner}") if fields else n_observations
     if n_steps == 0:
         raise MappingError(f"{owner.capitalize()} has no steps. Leave it out.")
     if n_observations not in (n_steps, n_steps + 1):
         raise MappingError(
-            f"{owner.capitalize()} has {n_observations:,} observations for {n_steps:,} actions. "
+            f"{owner.capitalize()} has {n_observations:,} observations for {n_steps:,} steps. "
             "It needs as many, or one more for the final observation."
         )
     return n_steps, n_observations

@@ -13,7 +13,7 @@ from inspector.core.assumption import Assumption
 from inspector.core.column import Column, RangeColumn
 from inspector.core.cutting import Cuts
 from inspector.core.episode import ENDS, End, Episode, Origin, Origins, StepColumns
-from inspector.core.errors import InspectorError, OptionError, OutOfRangeError
+from inspector.core.errors import InspectorError, OptionError, OutOfRangeError, require_choice
 from inspector.core.evidence import Metadata, Stored
 from inspector.core.indices import Array, Indices, Mask, as_indices, offsets_of, run_of
 from inspector.core.nested import Nested, leaves, map_leaves
@@ -24,16 +24,36 @@ IN_MEMORY = "memory"
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Dataset:
-    """N steps in E episodes. Get one from `inspector.load`, `from_arrays` or `from_episodes`."""
+    """N steps in E episodes. Get one from `inspector.load`, `from_arrays` or `from_episodes`.
 
-    observations: Nested[Column]  # N rows, like all columns but the final observations
+    A dataset is frozen, and reads its source only as rows are asked for. `len(ds)` and `iter(ds)` are over episodes,
+    and `a + b` joins two datasets.
+
+    Attributes:
+        observations: A `Column` of shape (N, ...), or nested dicts of columns.
+        actions: The same, or None if the source has no actions.
+        rewards: A `Column` of shape (N,), or None if the source has no rewards.
+        extras: The other fields that have a row per step, by name.
+        offsets: Shape (E + 1,). Episode e is the rows from `offsets[e]` to `offsets[e + 1] - 1`.
+        assumptions: Each guess made while loading. Passing its `options` to `load` undoes it.
+        left_out: Each field of the source that the dataset does not hold, with the reason.
+        history: Each merge, repair, transform and selection since loading.
+
+    Example:
+        >>> ds = inspector.load("sample_datasets/lunarlander_mixed.npz")
+        >>> first_observations = ds.observations[ds.offsets[:-1]]
+        >>> first_observations.shape == (ds.n_episodes, 8)
+        True
+    """
+
+    observations: Nested[Column]
     actions: Nested[Column]
-    rewards: Column | None  # (N,)
+    rewards: Column | None
     extras: dict[str, Nested[Column]]
     stored: Stored
     source_rows: Column  # (N,), each step's row in its source
 
-    offsets: Indices  # (E + 1,); episode e is rows offsets[e]..offsets[e+1]-1, at least one
+    offsets: Indices  # every episode has at least one step
     end_codes: NDArray[np.uint8]  # (E,), positions in ENDS
     has_start: Mask  # (E,)
     final_observations: Nested[Column] | None  # E rows; filler where has_final is false
@@ -46,12 +66,14 @@ class Dataset:
 
     metadata: Metadata = field(default_factory=Metadata)
     assumptions: tuple[Any, ...] = ()  # an Assumption for each guess made while loading; plain text becomes one
-    left_out: Mapping[str, str] = field(default_factory=dict)  # each field of the source that is not held -> why
-    history: tuple[str, ...] = ()  # each selection, merge and repair since
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    history: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for array in (self.offsets, self.end_codes, self.has_start, self.has_final):
             _read_only(array)
+        if self.actions == {}:  # so that data without actions has one form
+            object.__setattr__(self, "actions", None)
         notes = (note if isinstance(note, Assumption) else Assumption(note) for note in self.assumptions)
         object.__setattr__(self, "assumptions", tuple(dict.fromkeys(notes)))
 
@@ -87,35 +109,72 @@ class Dataset:
     def from_arrays(
         *,
         observations: Any,
-        actions: Any,
+        actions: Any = None,
         rewards: Any = None,
         terminated: Any = None,
         truncated: Any = None,
         next_observations: Any = None,
         extras: Mapping[str, Any] | None = None,
     ) -> "Dataset":
-        """From arrays with one row per step, which are not copied. An episode ends at each flag."""
+        """Make a dataset from arrays, tensors or lists with one row per step. An episode ends at each flag.
+
+        Arrays are not copied, so leave them unchanged while the dataset is in use.
+
+        Args:
+            observations: Shape (N, ...), or a dict or tuple of such arrays. Text is fine too.
+            actions: The same kinds of value, or None.
+            rewards: Shape (N,), or None.
+            terminated: Shape (N,), true on the last step of an episode that reached a terminal state.
+            truncated: Shape (N,), true on the last step of an episode that was cut off.
+            next_observations: The observation after each action, shaped like `observations`.
+            extras: Other fields by name, each of shape (N, ...).
+
+        Returns:
+            A dataset of N steps. Steps after the last flag form an open episode.
+
+        Example:
+            >>> ds = inspector.Dataset.from_arrays(observations=[5, 6, 7], actions=[1, 0, 1], terminated=[0, 1, 0])
+            >>> ds.lengths.tolist()
+            [2, 1]
+        """
         from inspector.core.building import from_arrays
 
         return from_arrays(observations, actions, rewards, terminated, truncated, next_observations, extras)
 
     @staticmethod
     def from_episodes(episodes: Iterable[Mapping[str, Any] | Episode]) -> "Dataset":
-        """From dicts of `observations` (T or T + 1 rows), `actions`, and perhaps `rewards`, `end` and `extras`."""
+        """Make a dataset from a list of episodes.
+
+        Args:
+            episodes: An `Episode` or a dict for each. A dict has `observations` of T rows, or T + 1 with the final one.
+                It may have `actions` and `rewards` of T rows, a dict of `extras`, and an `end` such as "terminated".
+                With observations alone, each of them is a step.
+
+        Returns:
+            A dataset in memory, with the episodes in this order.
+
+        Example:
+            >>> episode = {"observations": [0.1, 0.2, 0.3], "actions": [1, 0], "end": "truncated"}
+            >>> inspector.Dataset.from_episodes([episode]).n_steps
+            2
+        """
         from inspector.core.building import from_episodes
 
         return from_episodes(episodes)
 
     @property
     def n_steps(self) -> int:
+        """The number of steps, N."""
         return int(self.offsets[-1])
 
     @property
     def n_episodes(self) -> int:
+        """The number of episodes, E."""
         return len(self.offsets) - 1
 
     @cached_property
     def lengths(self) -> Indices:
+        """The steps of each episode. Shape (E,)."""
         return _read_only(np.diff(self.offsets))
 
     @cached_property
@@ -130,14 +189,28 @@ class Dataset:
 
     @cached_property
     def origins(self) -> Origins:
+        """Each episode's `source`, and its `episode` number and first `row` there. Views keep them."""
         return Origins(self.sources, self.source_numbers, self.source_episodes, self.source_rows[self.offsets[:-1]])
 
     @property
     def step_columns(self) -> StepColumns:
+        """The observations, actions, rewards and extras as one tuple."""
         return StepColumns(self.observations, self.actions, self.rewards, self.extras)
 
-    def ended(self, end: End) -> Mask:
-        return self.end_codes == end.code
+    def ended(self, end: End | str) -> Mask:
+        """Mark the episodes that ended in one way.
+
+        Args:
+            end: An `End`, or its name: "terminated", "truncated", "open" or "unknown".
+
+        Returns:
+            A boolean array of shape (E,).
+
+        Example:
+            >>> time_outs = ds.select(ds.ended("truncated"))
+        """
+        require_choice("end", end, list(End))
+        return self.end_codes == End(end).code
 
     def require_rewards(self, purpose: str) -> Column:
         """The rewards, for a purpose that reads like "Computing returns"."""
@@ -148,7 +221,18 @@ class Dataset:
         return self.rewards
 
     def named_columns(self, extras: bool = False) -> dict[str, Column]:
-        """Every leaf by its name in tables: `observation`, `observation.KEY`, `action`, `reward`."""
+        """List the columns by the names that they have in tables, such as `observation.camera`.
+
+        Args:
+            extras: Whether to list the extras too.
+
+        Returns:
+            A flat dict of columns, each of shape (N, ...).
+
+        Example:
+            >>> list(ds.named_columns())
+            ['observation', 'action', 'reward']
+        """
         named = dict(leaves(self.observations, "observation"))
         if self.actions is not None:
             named |= leaves(self.actions, "action")
@@ -160,22 +244,53 @@ class Dataset:
         return named
 
     def places(self, rows: Indices) -> Indices:
-        """The (episode, step) of each row. Shape (K, 2)."""
+        """Find the episode and the step of some rows.
+
+        Args:
+            rows: An array of K row numbers.
+
+        Returns:
+            An array of shape (K, 2) of (episode, step).
+
+        Example:
+            >>> ds.places(ds.offsets[1:3]).tolist()
+            [[1, 0], [2, 0]]
+        """
         episodes = run_of(self.offsets, rows)
         return np.stack([episodes, rows - self.offsets[episodes]], axis=-1).astype(np.int64, copy=False)
 
     def episode(self, i: int) -> Episode:
+        """Take one episode.
+
+        Args:
+            i: Its number, from 0. Negative numbers count from the end.
+
+        Returns:
+            An `Episode`, whose `observations`, `actions` and `rewards` are arrays of T rows.
+
+        Example:
+            >>> total = ds.episode(-1).rewards.sum()
+        """
         if (chosen := as_indices(i, self.n_episodes, "episode")).ndim:
             raise OutOfRangeError("Choose one episode by its number. For several, use select.")
         i = int(chosen)
-        rows = range(self.offsets[i], self.offsets[i + 1])
         source = self.sources[self.source_numbers[i]]
-        origin = Origin(source, int(self.source_episodes[i]), int(self.source_rows[rows.start]))
-        finals = self.final_observations if self.has_final[i] else None
-        return Episode(i, ENDS[self.end_codes[i]], bool(self.complete[i]), origin, rows, self.step_columns, finals)
+        origin = Origin(source, int(self.source_episodes[i]), int(self.source_rows[self.offsets[i]]))
+        return Episode(i, ENDS[self.end_codes[i]], bool(self.complete[i]), origin, self)
 
     def select(self, episodes: Any) -> "Dataset":
-        """A view of these episodes, in this order: indices, a slice or a boolean mask."""
+        """Take some episodes, without copying their steps.
+
+        Args:
+            episodes: Indices, a slice, or a boolean mask of shape (E,).
+
+        Returns:
+            A dataset of these episodes in this order, numbered from 0 again.
+
+        Example:
+            >>> ds.select([3, 0]).n_episodes
+            2
+        """
         chosen = as_indices(episodes, self.n_episodes, "episode").ravel()
         starts, offsets = self.offsets[chosen], offsets_of(self.lengths[chosen])
         return self._view(

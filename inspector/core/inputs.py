@@ -1,5 +1,6 @@
 """The caller's arrays, tensors, lists and dicts as checked columns."""
 
+import json
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -41,6 +42,8 @@ def as_columns(value: Any, name: str, n_rows: Collection[int] = ()) -> Nested[Co
         value = {key: value[key] for key in value.dtype.names}
     elif _is_filled_list(value) and _holds_parts(value, n_rows):
         value = dict(enumerate(value))
+    elif _is_filled_list(value) and _holds_chats(value):
+        value = np.array([_json(row) for row in value], object)
     elif _is_filled_list(value) and isinstance(as_parts(value[0]), Mapping):
         rows = [as_parts(row) for row in value]
         if any(not isinstance(row, Mapping) or row.keys() != rows[0].keys() for row in rows):
@@ -55,9 +58,17 @@ def as_columns(value: Any, name: str, n_rows: Collection[int] = ()) -> Nested[Co
 
 
 def as_parts(step: Any) -> Any:
-    """One step's value, with a tuple of arrays as a dict. A tuple of plain numbers is a vector."""
-    if isinstance(step, tuple) and any(isinstance(part, Mapping) or getattr(part, "ndim", 0) for part in step):
-        return dict(enumerate(step))
+    """Bring one step's value into the form that `load` gives it.
+
+    A tuple of arrays, or of words beside numbers, becomes a dict. A tuple of plain numbers stays a vector. A list of
+    chat messages becomes JSON text.
+    """
+    if _is_chat(step):
+        return _json(step)
+    if isinstance(step, tuple):
+        mixes_words = len({isinstance(part, str) for part in step}) > 1
+        if mixes_words or any(isinstance(part, Mapping) or getattr(part, "ndim", 0) for part in step):
+            return dict(enumerate(step))
     return step
 
 
@@ -88,6 +99,19 @@ def count_rows(columns: dict[str, Nested[Column]], where: str = "") -> int:
         listing = ", ".join(f"{name} has {n:,}" for name, n in lengths.items()) or "there are no arrays"
         raise MappingError(f"The arrays{where} differ in length: {listing}. Each needs one row per step.")
     return next(iter(lengths.values()))
+
+
+def _is_chat(step: Any) -> bool:
+    return isinstance(step, list) and bool(step) and all(isinstance(one, Mapping) and "role" in one for one in step)
+
+
+def _holds_chats(steps: Any) -> bool:
+    """Judge by the first step that is not an empty list, since a conversation may start with no message."""
+    return _is_chat(next((step for step in steps if not isinstance(step, list) or step), None))
+
+
+def _json(step: Any) -> str:
+    return json.dumps(step, ensure_ascii=False, default=str)
 
 
 def _is_filled_list(value: Any) -> bool:

@@ -24,7 +24,7 @@ def figure_of(thing: Any) -> go.Figure:
     if isinstance(thing, Dataset):
         return _dataset_figure(thing)
     if isinstance(thing, Episode):
-        return episode_figure(Dataset.from_episodes([thing]), 0)
+        return episode_figure(thing.dataset, thing.number)
     if isinstance(thing, Finding):
         if thing.dataset is None:
             raise InspectorError("This finding was copied or stored without its dataset. Run inspector.check again.")

@@ -91,7 +91,7 @@ def test_bad_arrays_are_named(changes, message):
     [
         ([], "no episodes"),
         ([episode(2), episode(0)], "Episode 1 has no steps"),
-        ([episode(2, observations=np.zeros(5))], "5 observations for 2 actions"),
+        ([episode(2, observations=np.zeros(5))], "5 observations for 2 steps"),
         ([episode(2, rewards=[1, 2, 3])], "episode 0 differ in length"),
         ([episode(2), episode(1, rewards=[1])], "episode 1 has rewards"),
         ([episode(2), episode(1, observations=np.zeros((1, 4)))], r"\(4,\) in episode 1"),

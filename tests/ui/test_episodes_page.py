@@ -124,20 +124,20 @@ def test_a_camera_that_needs_a_package_says_so(monkeypatch):
     assert any("images" in note.value and "pip install" in note.value for note in at.info)
 
 
-def test_a_chat_is_laid_out_by_message_and_json_is_indented():
+def test_a_chat_is_laid_out_by_message_and_other_text_stays_whole():
     chat = [{"role": "user", "content": "2 + 2?"}, {"role": "assistant", "content": None, "tool_calls": ["add"]}]
     said = np.array([json.dumps(chat), '{"room": "küche"}', "[not JSON"], object)
     at = open_page("episodes", inspector.Dataset.from_arrays(observations=said, actions=np.arange(3)))
     assert [frame["texts"] for frame in player(at)["batches"]["frames:0"]] == [
-        [["observation", [["user", "2 + 2?"], ["assistant", '{\n  "tool_calls": [\n    "add"\n  ]\n}']]]],
-        [["observation", [["", '{\n  "room": "küche"\n}']]]],
+        [["observation", [["user", "2 + 2?"], ["assistant", '{"tool_calls": ["add"]}']]]],
+        [["observation", [["", '{"room": "küche"}']]]],
         [["observation", [["", "[not JSON"]]]],
     ]
 
 
 def test_pages_make_sense_without_actions(monkeypatch):
     monkeypatch.setattr(check_report, "UNASKED_BYTES", 0)
-    ds = replace(episodes([4, 6]), actions={})
+    ds = replace(episodes([4, 6]), actions=None)
     at = open_page("episodes", ds)
     assert "action" not in values(at).index
     assert "**Actions**" not in texts(switch(at, "features"))

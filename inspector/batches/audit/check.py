@@ -117,6 +117,13 @@ def _check_from(
 def _not_found(keys: list[Key], catalogue: Catalogue, has_actions: bool) -> Notes:
     """`has_actions` says that the actions or rewards occur in the dataset, though at no one place."""
     _check_finite(keys, {}, notes := Notes())
+    if not catalogue.of("observation"):
+        message = (
+            "This dataset's observations are text, and its other fields do not locate the rows. Only numbers are "
+            "looked up. To check the masks and the padding, check the batch without the dataset."
+        )
+        notes.add("not-in-dataset", keys[0].name, message, severity="info")
+        return notes
     pairs = ((key, source) for key in keys for source in catalogue.matching(key, key.role or "observation"))
     fitting = [(key.name, source, one) for key, source in pairs if (one := next(readings(key.array, source), None))]
     names = listed(dict.fromkeys(f"`{name}`" for name, source, _ in fitting if source.role != "reward"))

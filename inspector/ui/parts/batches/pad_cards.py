@@ -10,7 +10,7 @@ from inspector.core.indices import Array
 from inspector.figures.padding import SHOWN_TOKENS, PadView, padding_figure, tokens_figure, waste_figure
 from inspector.figures.windows import attention_figure
 from inspector.ui import kit
-from inspector.ui.parts.batches.shared import FULLY_MASKED, doubling
+from inspector.ui.parts.batches.shared import FULLY_MASKED, doubling, text_table
 
 _MOST_FIELDS = 3
 
@@ -31,6 +31,7 @@ def batch_card(view: PadView) -> None:
                 start = kit.pick_int("From position", "from", 0, width - view.n_columns, 0, True, help=about)
         with figure:
             kit.chart(padding_figure(view, names, entry, start), "batch")
+        text_table(view.batch, 0, f"The text in the first row, {view.mask.labels[0]}.")
         if view.without_observations:
             st.caption("The observations are too large to draw. Choose fewer episodes or a shorter length to see them.")
     if n_rows := int((~view.mask.real[:, 0]).sum()):

@@ -9,6 +9,8 @@ import numpy as np
 import streamlit as st
 
 from inspector.batches.batch import Batch, named_arrays
+from inspector.core.nested import leaves
+from inspector.figures.text_values import one_line
 from inspector.ui import kit
 
 PRESET_HELP = "The system whose key names, shapes, dtypes and padding to follow. The other controls override it."
@@ -17,6 +19,7 @@ FULLY_MASKED = (
     "`-inf` then give NaN, which can reach the real steps in the next layer. **The cure:** let each position attend "
     "to itself, as in `allowed | torch.eye(n, dtype=torch.bool)`. Real steps are unchanged by that."
 )
+_TEXT_POSITIONS, _TEXT_CHARACTERS = 200, 300
 _DOWNLOAD_BYTES = 256 * 2**20  # the server holds a download in memory several times over
 
 
@@ -45,6 +48,24 @@ def output_rows(batch: Batch, n_rows: int) -> list[dict[str, str]]:
                 {"Key": name, "Shape": str(shape), "Type": str(array.dtype) if array.dtype.kind in "biufc" else "text"}
             )
     return rows
+
+
+def text_table(batch: Batch, row: int, caption: str) -> None:
+    """List the text in the real cells of one row, which no heatmap can show."""
+    lines: dict[int, dict[str, Any]] = {}
+    arrays, names = batch.by_rows(), []
+    for key, cells in batch.cells.items():
+        for name, array in leaves(arrays[key], key):
+            if array.dtype.kind not in "biufc" and array.size and array[row : row + 1].size % cells.shape[1] == 0:
+                values = array[row : row + 1].reshape(cells.shape[1], -1)
+                names.append(name)
+                for position in np.flatnonzero(cells.real[row])[:_TEXT_POSITIONS].tolist():
+                    lines.setdefault(position, {})[name] = one_line(values[position])[:_TEXT_CHARACTERS]
+    if lines:
+        more = f" These are the first {_TEXT_POSITIONS} real cells." * (len(lines) >= _TEXT_POSITIONS)
+        st.caption(f"{caption} Padding is left out.{more}")
+        columns = {name: [lines[position].get(name, "") for position in sorted(lines)] for name in names}
+        kit.table({"Position": sorted(lines)} | columns, most=6)
 
 
 def download(data: kit.Data, label: str, kind: str, size: int, arrays: Callable[[], Mapping[str, Any]]) -> None:

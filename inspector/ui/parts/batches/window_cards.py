@@ -40,9 +40,7 @@ def values_card(window: Window) -> None:
                 first_entry = kit.pick_int("From entry", "entry", 0, last, 0, width=130, help=about)
         if names:
             kit.chart(figures.window_figure(window, first_entry=first_entry, names=names), "window")
-        for name, (_, array) in window.arrays.items():
-            if array.dtype.kind not in "biufc":
-                kit.table({"position": range(len(array)), name: list(map(kit.values_text, array))}, most=5)
+        shared.text_table(window.batch, 0, "The text in this window.")
 
 
 def _frames(window: Window) -> None:

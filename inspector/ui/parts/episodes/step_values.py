@@ -10,6 +10,7 @@ from inspector.core.following import next_observations
 from inspector.core.nested import leaves
 from inspector.figures.episode import RETURN_TO_GO, has_numbers, return_to_go
 from inspector.figures.frames import inline_picture, is_picture
+from inspector.figures.text_values import one_line
 from inspector.ui import kit
 from inspector.ui.parts.episodes import frames
 
@@ -50,4 +51,4 @@ def step_values(data: kit.Data, episode: int, step: int, gamma: float) -> None:
 
 def _cells(row: Any) -> list[str]:
     """Write each value with the fewest digits that give it back exactly in its own type."""
-    return [str(value) for value in row.ravel()[:_MOST_VALUES]]
+    return list(map(str if row.dtype.kind in "biufc" else one_line, row.ravel()[:_MOST_VALUES]))
