@@ -123,6 +123,6 @@ def test_every_preset_is_drawn_and_downloaded(kind, monkeypatch):
         del file["episode"]
         expected = dict(named_arrays(run_snippet(at, ds)["batch"]))
         np.testing.assert_equal(file, expected)
-        assert not at.error and at.dataframe[0].value["Shape"].tolist() == [
+        assert not at.error and at.dataframe[-1].value["Shape"].tolist() == [
             str(list(a.shape)) for a in expected.values()
         ]
