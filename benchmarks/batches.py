@@ -1,6 +1,6 @@
-"""Returns, padding, windows and transitions of steps that are in memory."""
+"""Returns, padding, windows and transitions of loaded files. The peers and the floor have the steps in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import inspector
-from benchmarks import floor
+from benchmarks import files, floor
 from benchmarks.data import Arrays, Steps
 from benchmarks.racing import Entrant, Peer, Race
 from inspector.analysis.returns import returns_to_go
@@ -33,40 +33,53 @@ _TRANSITION_FIELDS = (
 )
 
 
+def from_each(
+    steps: Steps, folder: Path, prepare: Callable[[inspector.Dataset], Callable[[], Any]], arrays: Any = dict
+) -> dict[str, Entrant]:
+    """Make an entrant for each kind of source. `prepare(ds)` gives the task, and is not timed."""
+    return {source: Entrant(prepare(ds), arrays) for source, ds in files.opened(steps, folder).items()}
+
+
+def sampling(rows: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[[inspector.Dataset], Any]:
+    return lambda ds: partial(rows(ds, *arguments, **options).sample, BATCH)
+
+
 def returns(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
-    ds = steps.dataset()
     yield Race(
         "Discounted returns",
-        Entrant(partial(inspector.returns, ds, GAMMA), _sums),
+        from_each(steps, folder, lambda ds: partial(inspector.returns, ds, GAMMA), _sums),
         Entrant(partial(floor.returns, steps, GAMMA), _sums),
         [Peer("MushroomRL `compute_J`", "mushroom_rl", partial(_compute_j, steps), 15)],
     )
     yield Race(
         "Returns-to-go",
-        Entrant(partial(returns_to_go, ds, GAMMA), _sums),
+        from_each(steps, folder, lambda ds: partial(returns_to_go, ds, GAMMA), _sums),
         Entrant(partial(floor.returns_to_go, steps, GAMMA), _sums),
     )
 
 
 def padding(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
-    part = steps.first(BATCH)
-    ours = Entrant(partial(inspector.pad, part.dataset()), lambda got: {k: got[k] for k in got if k != "lengths"})
-    peer = Peer("torch `pad_sequence`", "torch", partial(_pad_sequence, part), 1 if kind == "long" else 2)
-    yield Race(f"Pad {len(part.lengths)} episodes", ours, Entrant(partial(floor.pad, part)), [peer])
+    chosen, part = steps.scattered(BATCH)
+    yield Race(
+        f"Pad {len(chosen)} episodes",
+        from_each(steps, folder, lambda ds: partial(inspector.pad, ds.select(chosen)), _without_lengths),
+        Entrant(partial(floor.pad, part)),
+        [Peer("torch `pad_sequence`", "torch", partial(_pad_sequence, part), 1 if kind == "long" else 2)],
+    )
 
 
 def windows(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
     for context in (20, 1024):
         plain, targets = floor.Windows(steps, context), _WINDOW_TARGETS[context, kind]
-        peers = [Peer("d3rlpy", "d3rlpy", partial(d3rlpy_windows, steps, context), targets[0])]
+        peers = [Peer("d3rlpy", "d3rlpy", partial(_d3rlpy_windows, steps, context), targets[0])]
         if targets[1]:
             peers.append(Peer("TorchRL `SliceSampler`", "torchrl", partial(slices, steps, context), targets[1]))
         yield Race(
             f"{BATCH} windows of {context:,}",
-            Entrant(partial(inspector.windows(steps.dataset(), context).sample, BATCH), window_arrays),
+            from_each(steps, folder, sampling(inspector.windows, context), _window_arrays),
             Entrant(partial(plain.sample, BATCH, np.random.default_rng(0))),
             peers,
-            partial(expected_windows, steps, plain),
+            partial(_expected_windows, steps, plain),
         )
 
 
@@ -74,22 +87,26 @@ def transitions(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
     plain = floor.Transitions(steps, N_STEPS, GAMMA)
     yield Race(
         f"{BATCH} three-step transitions",
-        Entrant(partial(inspector.transitions(steps.dataset(), N_STEPS, GAMMA, preset="d3rlpy").sample, BATCH)),
+        from_each(steps, folder, sampling(inspector.transitions, N_STEPS, GAMMA, preset="d3rlpy")),
         Entrant(partial(plain.sample, BATCH, np.random.default_rng(0))),
         [Peer("d3rlpy", "d3rlpy", partial(_d3rlpy_transitions, steps), 30)],
         lambda batch: plain.starting_at(steps.rows_of(batch["observations"])),
     )
 
 
+def _without_lengths(batch: Any) -> Arrays:
+    return {name: batch[name] for name in batch if name != "lengths"}
+
+
 def _sums(values: Any) -> Arrays:
     return {"sums": np.asarray(values)}
 
 
-def window_arrays(batch: Any) -> Arrays:
+def _window_arrays(batch: Any) -> Arrays:
     return {"mask" if name == "masks" else name: batch[name] for name in _WINDOW_FIELDS}
 
 
-def expected_windows(steps: Steps, plain: floor.Windows, batch: Arrays) -> Arrays:
+def _expected_windows(steps: Steps, plain: floor.Windows, batch: Arrays) -> Arrays:
     if "mask" in batch:
         return plain.ending_at(steps.rows_of(batch["observations"][:, -1]))
     rows = steps.rows_of(batch["observations"])  # slices end to end, with no padding
@@ -133,9 +150,9 @@ def slices(steps: Steps, context: int) -> Entrant:
     return Entrant(partial(buffer.sample, BATCH * context), lambda got: {name: got[name].numpy() for name in fields})
 
 
-def d3rlpy_windows(steps: Steps, context: int) -> Entrant:
+def _d3rlpy_windows(steps: Steps, context: int) -> Entrant:
     sample = partial(_d3rlpy_buffer(steps).sample_trajectory_batch, BATCH, context)
-    return Entrant(sample, lambda batch: window_arrays(vars(batch)))
+    return Entrant(sample, lambda batch: _window_arrays(vars(batch)))
 
 
 def _d3rlpy_transitions(steps: Steps) -> Entrant:

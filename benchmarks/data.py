@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 import inspector
-from inspector.core.indices import Array, Indices, Mask
+from inspector.core.indices import Array, Indices, Mask, expand_runs, offsets_of
 
 MEAN_LENGTHS = {"long": 1000, "short": 20}
 OBSERVATION_SIZE, ACTION_SIZE = 17, 6  # as in HalfCheetah and Walker2d
@@ -50,6 +50,14 @@ class Steps:
         fields = (field[: offsets[-1]] for field in (self.observations, self.actions, self.rewards))
         observations, actions, rewards = fields
         return Steps(observations, actions, rewards, offsets, self.terminated[:n_episodes])
+
+    def scattered(self, n_episodes: int) -> tuple[Indices, "Steps"]:
+        """Draw episodes at random, as a batch does. Returns their numbers, and a copy of their steps."""
+        chosen = np.random.default_rng(0).permutation(len(self.lengths))[:n_episodes]
+        rows, offsets = expand_runs(self.offsets[chosen], self.lengths[chosen]), offsets_of(self.lengths[chosen])
+        return chosen, Steps(
+            self.observations[rows], self.actions[rows], self.rewards[rows], offsets, self.terminated[chosen]
+        )
 
     def up_to(self, n_steps: int) -> "Steps":
         return self.first(int(np.searchsorted(self.offsets, n_steps)))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+import inspector
 from benchmarks.data import Arrays, Steps
 from inspector.core.indices import Array
 from tests.published import tfrecords
@@ -18,6 +19,15 @@ from tests.published import tfrecords
 FRAME_SHAPE = (84, 84, 3)
 _ROW_GROUP = 2**16
 _FRAMES_AT_ONCE = 1000
+
+
+def opened(steps: Steps, folder: Path) -> dict[str, inspector.Dataset]:
+    """Give the same steps in memory, and loaded from each common kind of file."""
+    datasets = {"memory": steps.dataset()}
+    for name, write in (("HDF5", d4rl), ("npz", npz), ("Parquet", parquet)):
+        path = folder / f"steps-{name}"
+        datasets[name] = inspector.load(path if path.exists() else write(steps, path))
+    return datasets
 
 
 def d4rl(steps: Steps, path: Path) -> Path:
@@ -72,6 +82,12 @@ def npy(steps: Steps, path: Path) -> Path:
     path.mkdir()
     for name, column in steps.columns().items():
         np.save(path / name, column)
+    return path
+
+
+def npz(steps: Steps, path: Path) -> Path:
+    with path.open("wb") as stream:
+        np.savez(stream, **steps.columns())
     return path
 
 

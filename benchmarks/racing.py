@@ -4,7 +4,7 @@ import gc
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.data import Arrays
 
-COLUMNS = ("Task", "Ours, ms", "Floor, ms", "Ours / floor", "Peer", "Peer, ms", "Peer / ours", "Target")
+COLUMNS = ("Task", "From", "Ours, ms", "Floor, ms", "Ours / floor", "Peer", "Peer, ms", "Peer / ours", "Target")
 _LEAST_SECONDS = 0.05  # a quicker task is repeated, to rise above the clock's noise
 _TOLERANCE = 1e-3  # d3rlpy subtracts one float32 sum of a thousand rewards from another
 
@@ -39,29 +39,41 @@ class Peer:
 @dataclass(frozen=True)
 class Race:
     task: str
-    ours: Entrant
+    ours: Entrant | Mapping[str, Entrant]  # one, or one for each kind of source
     floor: Entrant | None
     peers: Sequence[Peer] = ()
     expected: Callable[[Arrays], Arrays] | None = None  # given a result, the right one; by default the floor's
 
 
 def run_race(race: Race, rounds: int) -> Iterator[tuple[str, ...]]:
-    """Rows of COLUMNS, one for each peer."""
-    entrants = {"rl-inspect": race.ours} | ({"floor": race.floor} if race.floor else {})
+    """Compare the results, then time them. Yields a row of COLUMNS for each source and peer."""
+    sources = race.ours if isinstance(race.ours, Mapping) else {"": race.ours}
+    entrants = {f"rl-inspect {source}": entrant for source, entrant in sources.items()}
+    entrants |= {"floor": race.floor} if race.floor else {}
     entrants |= {peer.name: peer.prepare() for peer in race.peers if find_spec(peer.module)}
     results = {name: entrant.arrays(entrant.run()) for name, entrant in entrants.items()}
     for name, result in results.items():
         require_agreement(result, race.expected(result) if race.expected else results["floor"], f"{race.task}: {name}")
     del results
     best = dict.fromkeys(entrants, math.inf)
+    gc.collect()
+    gc.freeze()  # or one entrant pays for searching the objects of all the libraries that the others import
     for _ in range(rounds):  # in turn, so that a busy moment slows all alike
         for name, entrant in entrants.items():
             best[name] = min(best[name], _seconds(entrant.run))
-    ours, floor = best["rl-inspect"], best.get("floor")
-    start = (race.task, figure(1e3 * ours), *((figure(1e3 * floor), figure(ours / floor)) if floor else ("", "")))
-    for cells in [_peer_cells(peer, best.get(peer.name), ours) for peer in race.peers] or [("",) * 4]:
-        yield *start, *cells
-        start = ("",) * len(start)
+    gc.unfreeze()
+    task, floor = race.task, best.get("floor")
+    for source in sources:
+        ours = best[f"rl-inspect {source}"]
+        start = (
+            task,
+            source,
+            figure(1e3 * ours),
+            *((figure(1e3 * floor), figure(ours / floor)) if floor else ("", "")),
+        )
+        for cells in [_peer_cells(peer, best.get(peer.name), ours) for peer in race.peers] or [("",) * 4]:
+            yield *start, *cells
+            task, start = "", ("",) * len(start)
 
 
 def require_agreement(found: Arrays, expected: Arrays, who: str) -> None:
@@ -96,11 +108,8 @@ def _peer_cells(peer: Peer, seconds: float | None, ours: float) -> tuple[str, ..
 
 
 def _seconds(run: Callable[[], Any]) -> float:
-    gc.collect()
-    gc.freeze()  # or one entrant pays for searching the objects of all the libraries that the others import
     start, calls = cpu_seconds(), 0
     while (elapsed := cpu_seconds() - start) < _LEAST_SECONDS or not calls:
         run()
         calls += 1
-    gc.unfreeze()
     return elapsed / calls

@@ -1,4 +1,4 @@
-"""Action chunks, recurrent sequences, frame stacks and packed rows, from memory and from a flat HDF5 file."""
+"""Action chunks, recurrent sequences, frame stacks and packed rows of loaded files."""
 
 import contextlib
 import io
@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 
 import inspector
-from benchmarks import batches, files, floor
-from benchmarks.batches import BATCH
+from benchmarks import batches
+from benchmarks.batches import BATCH, from_each, sampling
 from benchmarks.data import Arrays, Steps
 from benchmarks.racing import Entrant, Peer, Race
 from inspector.core.indices import Indices
@@ -44,59 +44,51 @@ class Floor:
 
 
 def races(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
-    sources = {"": steps.dataset(), ", from a file": inspector.load(files.d4rl(steps, folder / "sequences.hdf5"))}
     fields = {"observations": steps.observations, "actions": steps.actions}
     names = {"observations": "observations", "actions": "actions", "mask": "mask"}
     only = dict.fromkeys(("rewards", "next_observations", "terminals", "first", "lengths")) | names
-    for origin, ds in sources.items():
-        for context in (16, 100):
-            plain = Floor(steps, fields, range(context), True, "mask")
-            yield Race(
-                f"{BATCH} action chunks of {context}{origin}",
-                Entrant(partial(inspector.windows(ds, context, "robomimic", names=only).sample, BATCH), _squeezed),
-                Entrant(plain.sample),
-                [Peer("robomimic", "robomimic", partial(_robomimic, steps, context, folder), 10)],
-                partial(plain.expected, "observations"),
-            )
-        plain = Floor(steps, fields | {"rewards": steps.rewards}, range(20), False, "mask")
-        sequences = inspector.windows(ds, 20, "rllib", names=only | {"rewards": "rewards"})
+    for context in (16, 100):
+        plain = Floor(steps, fields, range(context), True, "mask")
         yield Race(
-            f"{BATCH} recurrent sequences of 20{origin}",
-            Entrant(partial(sequences.sample, BATCH)),
+            f"{BATCH} action chunks of {context}",
+            from_each(steps, folder, sampling(inspector.windows, context, "robomimic", names=only), _squeezed),
             Entrant(plain.sample),
-            [Peer("TorchRL `SliceSampler`", "torchrl", partial(batches.slices, steps, 20))],
-            partial(_expected_sequences, plain),
-        )
-        plain = Floor(steps, {"observations": steps.observations}, range(-3, 1), False, None)
-        yield Race(
-            f"{BATCH} stacks of 4 frames{origin}",
-            Entrant(partial(inspector.windows(ds, preset="d3rlpy-frames").sample, BATCH), _unstacked),
-            Entrant(plain.sample),
-            [Peer("d3rlpy `stack_recent_observations`", "d3rlpy", partial(_d3rlpy_frames, steps))],
+            [Peer("robomimic", "robomimic", partial(_robomimic, steps, context, folder), 10)],
             partial(plain.expected, "observations"),
         )
-        part = steps.first(BATCH)
-        yield Race(
-            f"Pack {len(part.lengths)} episodes into one row{origin}",
-            Entrant(partial(inspector.pad, ds.select(slice(BATCH)), preset="packed")),
-            Entrant(partial(_packed, part)),
-        )
-    context = floor.Windows(steps, 20)
+    plain = Floor(steps, fields | {"rewards": steps.rewards}, range(20), False, "mask")
     yield Race(
-        f"{BATCH} windows of 20, from a file",
-        Entrant(partial(inspector.windows(ds, 20).sample, BATCH), batches.window_arrays),
-        Entrant(partial(context.sample, BATCH, np.random.default_rng(0))),
-        [Peer("d3rlpy, from memory", "d3rlpy", partial(batches.d3rlpy_windows, steps, 20), 12)],
-        partial(batches.expected_windows, steps, context),
+        f"{BATCH} recurrent sequences of 20",
+        from_each(steps, folder, sampling(inspector.windows, 20, "rllib", names=only | {"rewards": "rewards"})),
+        Entrant(plain.sample),
+        [Peer("TorchRL `SliceSampler`", "torchrl", partial(batches.slices, steps, 20))],
+        partial(_expected_sequences, plain),
+    )
+    plain = Floor(steps, {"observations": steps.observations}, range(-3, 1), False, None)
+    yield Race(
+        f"{BATCH} stacks of 4 frames",
+        from_each(steps, folder, sampling(inspector.windows, preset="d3rlpy-frames"), _unstacked),
+        Entrant(plain.sample),
+        [Peer("d3rlpy `stack_recent_observations`", "d3rlpy", partial(_d3rlpy_frames, steps))],
+        partial(plain.expected, "observations"),
+    )
+    chosen, _ = steps.scattered(BATCH)
+    yield Race(
+        f"Pack {len(chosen)} episodes into one row",
+        from_each(steps, folder, lambda ds: partial(inspector.pad, ds.select(chosen), preset="packed")),
+        Entrant(partial(_packed, steps, chosen)),
     )
 
 
-def _packed(steps: Steps) -> Arrays:
-    fields = {"observations": steps.observations, "actions": steps.actions, "rewards": steps.rewards}
-    fields["position_ids"] = np.arange(steps.n_steps) - steps.offsets[:-1].repeat(steps.lengths)
-    fields["seq_idx"] = np.arange(len(steps.lengths), dtype=np.int32).repeat(steps.lengths)
-    sizes = {"cu_seq_lens": steps.offsets.astype(np.int32), "max_length": steps.lengths.max()}
-    return {name: field[None].copy() for name, field in fields.items()} | sizes
+def _packed(steps: Steps, chosen: Indices) -> Arrays:
+    lengths = steps.lengths[chosen]
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
+    rows = positions + steps.offsets[chosen].repeat(lengths)
+    fields = {name: getattr(steps, name).take(rows, 0) for name in ("observations", "actions", "rewards")}
+    fields |= {"position_ids": positions, "seq_idx": np.arange(len(chosen), dtype=np.int32).repeat(lengths)}
+    sizes = {"cu_seq_lens": offsets.astype(np.int32), "max_length": lengths.max()}
+    return {name: field[None] for name, field in fields.items()} | sizes
 
 
 def _squeezed(batch: Any) -> Arrays:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
-from inspector.core.indices import Array, Indices, Mask, expand_runs, run_of
-from inspector.core.views import Runs
+from inspector.core.indices import Array, Indices, Mask, expand_runs
+from inspector.core.views import beneath_runs
 
-# No one gather wins everywhere. From this many bytes a run, a slice per run is fastest: in memory, and from a file.
+# No one gather wins everywhere. From this many bytes a run, a slice per run is fastest: from an array, and otherwise.
 _SLICE_BYTES, _READ_BYTES = 3 * 2**10, 256 * 2**10
 # Below that, and from this share of real cells, it is reading every cell and then overwriting the padding.
 _DENSE_SHARE = 0.5
@@ -133,8 +133,10 @@ class Grid(Cells):
         return Grid(self.episodes[:, 0], self.firsts, self.starts, counts, self.width + 1, self.leads)
 
     def gather(self, column: Column, fill: Any = 0, dtype: Any = None) -> Array:
-        column, starts = self._beneath_views(column)
-        return self._runs(column, starts, fill, column.dtype if dtype is None else dtype)
+        dtype = column.dtype if dtype is None else dtype
+        column, starts = beneath_runs(column, self.starts, self.counts)
+        out = column.copy_from_array(lambda array: self._runs(ArrayColumn(array), starts, fill, dtype), self._n_real)
+        return self._runs(column, starts, fill, dtype) if out is None else out
 
     def by_step(self, table: Array, fill: Any) -> Array:
         if self._is_dense and not self.repeats:
@@ -195,17 +197,6 @@ class Grid(Cells):
     @cached_property
     def _real_cells(self) -> Indices:
         return expand_runs(np.arange(len(self.counts)) * self.width + self.leads, self.counts)
-
-    def _beneath_views(self, column: Column) -> tuple[Column, Indices]:
-        """Look through a selection once per run, which it would otherwise do for every row."""
-        starts = self.starts
-        while isinstance(column, Runs):
-            runs = run_of(column.offsets, starts)
-            if (starts + self.counts > column.offsets[runs + 1]).any():
-                break
-            starts = starts - column.offsets[runs] + column.starts[runs]
-            column = column.base
-        return column, starts
 
 
 def leading_padding(side: str, counts: Indices, width: int, natural: Any = 0) -> Indices:

@@ -12,7 +12,7 @@ from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array, Indices, expand_runs, offsets_of, run_of
-from inspector.core.views import Runs
+from inspector.core.views import read_runs
 
 
 class Pieces(NamedTuple):
@@ -88,8 +88,7 @@ class PackedCells(Cells):
 
     @np.errstate(over="ignore")
     def gather(self, column: Column, fill: Any = 0, dtype: Any = None) -> Array:
-        values = Runs(column, self._starts, self._offsets).read(0, int(self._offsets[-1]))
-        return self._spread(np.require(values, dtype, "W"), fill)
+        return self._spread(np.asarray(read_runs(column, self._starts, self.pieces.counts), dtype), fill)
 
     def _spread(self, values: Array, fill: Any = 0) -> Array:
         if len(values) == self.real.size:

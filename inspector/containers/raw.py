@@ -3,6 +3,7 @@
 import math
 import mmap
 import threading
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,6 +20,7 @@ from inspector.core.indices import Array, Indices
 from inspector.core.views import Mapped
 
 WHOLE_BYTES = CACHE_BYTES // 16  # a compressed column up to this size is one block
+_BURST_BYTES = 4 * CHUNK_BYTES  # copied from a map between two checks of its file
 _VERIFIED_BYTES = 2**20  # an archive's member up to this size has its checksum compared at the first read
 
 
@@ -74,14 +76,17 @@ class StoredColumn(Column):
         return out
 
     def take(self, rows: Indices) -> Array:
-        size = max(1, CHUNK_BYTES // max(1, self.row_bytes))
+        size = max(1, _BURST_BYTES // max(1, self.row_bytes))
         if len(rows) <= size:
-            return self._gather(rows)
+            return self._copy(lambda array: take_rows(array, rows), len(rows))
         require_memory(len(rows) * self.row_bytes, self.file.name)
-        out = np.empty((len(rows), *self.row_shape), self.dtype)
+        out, size = np.empty((len(rows), *self.row_shape), self.dtype), max(1, CHUNK_BYTES // self.row_bytes)
         for start in range(0, len(rows), size):
-            out[start : start + size] = self._gather(rows[start : start + size])
+            out[start : start + size] = self.take(rows[start : start + size])
         return out
+
+    def copy_from_array(self, copy: Callable[[Array], Array], n_rows: int) -> Array | None:
+        return self._copy(copy, n_rows) if n_rows * self.row_bytes <= _BURST_BYTES else None
 
     def _count(self, rows: int) -> None:
         """A checksum takes a pass over the whole member, so it waits until as much has been read anyway."""
@@ -89,21 +94,18 @@ class StoredColumn(Column):
         if self._unread <= 0:
             self.member.verify()
 
-    def _gather(self, rows: Indices) -> Array:
-        self._count(len(rows))
+    def _copy(self, copy: Callable[[Array], Array], n_rows: int) -> Array:
+        self._count(n_rows)
         if not self.nbytes:
-            return np.empty((len(rows), *self.row_shape), self.dtype)
-        with reading(self.file, "an array"):
-            memory = HANDLES.get((self.file.key, "map"), self._map)
-            array = np.ndarray(self.shape, self.dtype, memory, self.offset, order="F" if self.fortran else "C")
-            if array.flags.aligned or self.fortran:
-                return take_rows(array, rows)
-            # Members of an npz are unaligned, and as rows of bytes they can still use the fast gather.
-            as_bytes = np.ndarray((len(self), self.row_bytes), np.uint8, memory, self.offset)
-            return as_bytes.take(rows, axis=0).view(self.dtype).reshape(len(rows), *self.row_shape)
+            return copy(np.empty(self.shape, self.dtype))
+        self.file.check()
+        memory = HANDLES.get((self.file.key, "map"), self._map)
+        out = copy(np.ndarray(self.shape, self.dtype, memory, self.offset, None, "F" if self.fortran else "C"))
+        self.file.check()
+        return out
 
     def _map(self) -> mmap.mmap:
-        with self.file.open() as stream:
+        with reading(self.file, "an array"), self.file.open() as stream:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
 

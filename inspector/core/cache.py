@@ -2,21 +2,22 @@
 
 import os
 import threading
-import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
-from inspector.core.column import ArrayColumn, Column
-from inspector.core.indices import Array, Indices
+from inspector.core.column import ArrayColumn, Column, take_rows
+from inspector.core.indices import Array, Indices, run_of
 from inspector.core.views import PartedColumn
 
 T = TypeVar("T")
 
 CACHE_BYTES = 256 * 2**20
+_JOINED_BYTES = CACHE_BYTES // 2  # the largest column that is kept as one array
+_JOINED_SHARE = 0.75  # of its blocks, which one gather must touch
 _ENTRY_BYTES = 512  # the bookkeeping of one entry, so that countless tiny ones are bounded too
 
 
@@ -33,12 +34,19 @@ class SharedCache:
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return the cached value, or cache `make()`. Other threads are not held up while it runs."""
-        with self._lock, suppress(KeyError):
-            return self._entries[key]
-        value = make()
-        with self._lock:
-            self._entries[key] = value
+        if (value := self.find(key)) is None:
+            value = make()
+            with self._lock:
+                self._entries[key] = value
         return value
+
+    def find(self, key: Hashable) -> Any:
+        """Return the cached value, or None."""
+        with self._lock:
+            try:
+                return self._entries[key]
+            except KeyError:
+                return None
 
     def drop(self, key: Hashable) -> None:
         with self._lock:
@@ -80,15 +88,45 @@ if hasattr(os, "register_at_fork"):  # another thread may hold the lock when a D
 
 
 class BlockColumn(PartedColumn):
-    """A column that is decoded a block at a time, through the cache."""
+    """A column that is decoded a block at a time, through the cache.
+
+    A random batch reads from nearly every block. The blocks are then joined, so that later batches take one gather.
+    """
 
     def __init__(self, offsets: Indices, row_shape: tuple[int, ...], dtype: Any) -> None:
         super().__init__(offsets, row_shape, dtype)
-        self._key = uuid.uuid4()
+        self._key = os.urandom(16)
+        self._whole_key = (self._key, 0 if len(offsets) == 2 else None)
 
     @abstractmethod
     def decode(self, block: int) -> Array:
         """Decode all rows of one block. Bytes that cannot be decoded raise an InspectorError."""
 
     def part(self, number: int) -> Column:
+        if (whole := CACHE.find(self._whole_key)) is not None:
+            return ArrayColumn(whole[self.offsets[number] : self.offsets[number + 1]])
         return ArrayColumn(CACHE.get((self._key, number), lambda: self.decode(number)))
+
+    def take(self, rows: Indices) -> Array:
+        whole = CACHE.find(self._whole_key)
+        if whole is None and self._should_join(rows):
+            whole = CACHE.get(self._whole_key, self._joined)
+        return super().take(rows) if whole is None else take_rows(whole, rows).astype(self.dtype, copy=False)
+
+    def copy_from_array(self, copy: Callable[[Array], Array], n_rows: int) -> Array | None:
+        whole = CACHE.find(self._whole_key)
+        return None if whole is None else copy(whole)
+
+    def _should_join(self, rows: Indices) -> bool:
+        n_blocks = len(self.offsets) - 1
+        if n_blocks < 2 or self.nbytes > _JOINED_BYTES or self.dtype.hasobject:
+            return False
+        return bool(np.count_nonzero(np.bincount(run_of(self.offsets, rows))) >= _JOINED_SHARE * n_blocks)
+
+    def _joined(self) -> Array:
+        whole = np.empty(self.shape, self.dtype)
+        for number in range(len(self.offsets) - 1):
+            block = CACHE.find((self._key, number))
+            whole[self.offsets[number] : self.offsets[number + 1]] = self.decode(number) if block is None else block
+            CACHE.drop((self._key, number))
+        return whole

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Column(ABC):
     Attributes:
         shape: (N, ...), where N is the number of rows.
         dtype: The NumPy dtype. Text has the dtype object, or a string dtype.
+        row_shape: The shape of one row.
+        row_bytes: The bytes of one row in memory.
 
     Example:
         >>> ds.observations[:5].shape
@@ -33,29 +35,29 @@ class Column(ABC):
     def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
         self.shape = tuple(map(int, shape))
         self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.row_shape = self.shape[1:]
+        self.row_bytes = math.prod(self.row_shape) * self.dtype.itemsize
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
-        """Rows start..stop-1, with 0 <= start <= stop <= len. The result may be read-only."""
+        """Read rows start..stop-1, with 0 <= start <= stop <= len. The result may be read-only."""
 
     @abstractmethod
     def take(self, rows: Indices) -> Array:
-        """A new, writable array of these rows: one axis, in range, in any order, perhaps repeated or none."""
+        """Gather rows into a new, writable array. `rows` has one axis, is in range, and may repeat or be empty."""
 
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        """The shape of one row."""
-        return self.shape[1:]
+    def copy_from_array(self, copy: Callable[[Array], Array], n_rows: int) -> Array | None:
+        """Call `copy` with all rows as one array, if the column has them in memory or in a mapped file.
+
+        This lets a batch use NumPy's fastest copy. `copy` reads about `n_rows` rows, and must keep no view of the
+        array. Returns its result, or None if the caller has to use `read` or `take` instead.
+        """
+        return None
 
     @property
     def ndim(self) -> int:
         """The number of axes, that of the rows included."""
         return len(self.shape)
-
-    @property
-    def row_bytes(self) -> int:
-        """The bytes of one row in memory."""
-        return math.prod(self.row_shape) * self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -68,7 +70,7 @@ class Column(ABC):
         return self.dtype.kind in "biuf"
 
     def chunks(self, max_bytes: int = CHUNK_BYTES) -> Iterator[tuple[int, Array]]:
-        """The whole column as (first row, rows), a bounded piece at a time."""
+        """Yield the whole column as (first row, rows), a bounded piece at a time."""
         size = max(1, max_bytes // max(1, self.row_bytes))
         for start in range(0, len(self), size):
             yield start, self.read(start, min(start + size, len(self)))
@@ -122,6 +124,9 @@ class ArrayColumn(Column):
     def take(self, rows: Indices) -> Array:
         return take_rows(self.array, rows)
 
+    def copy_from_array(self, copy: Callable[[Array], Array], n_rows: int) -> Array | None:
+        return copy(self.array) if type(self) is ArrayColumn else None  # a subclass may read in its own way
+
 
 class RangeColumn(Column):
     """The numbers 0..n-1, which take no memory."""
@@ -137,14 +142,18 @@ class RangeColumn(Column):
 
 
 def take_rows(array: Array, rows: Indices) -> Array:
-    # `take` is the fastest gather, but it first copies a strided or unaligned array whole.
-    if array.flags.c_contiguous and array.flags.aligned:
+    """Gather rows. NumPy's `take` is the fastest way, but it first copies a strided or unaligned array whole."""
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned:
         return array.take(rows, axis=0)
+    if flags.c_contiguous and not array.dtype.hasobject:  # such as a member of an npz; bytes are always aligned
+        taken = array.reshape(len(array), -1).view(np.uint8).take(rows, axis=0)
+        return taken.view(array.dtype).reshape(len(rows), *array.shape[1:])
     return array[rows]
 
 
 def blank_column(n: int, like: Column) -> Column:
-    """n rows of zeros, or of empty text, which take no memory."""
+    """Make n rows of zeros, or of empty text, which take no memory."""
     return ArrayColumn(np.broadcast_to(blank(like.row_shape, like.dtype), (n, *like.row_shape)))
 
 

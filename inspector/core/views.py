@@ -10,8 +10,8 @@ import numpy as np
 from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column
 from inspector.core.indices import Array, Indices, expand_runs, offsets_of, run_of
 
-# From this many bytes a run, copying slices beats a gather by index.
-_LONG_RUN_BYTES = 16 * 2**10
+# From this many bytes a run, copying slices beats a gather by index: from an array, and from any column.
+_SLICE_BYTES, _READ_BYTES = 3 * 2**10, 16 * 2**10
 
 
 class Rows(Column):
@@ -40,10 +40,9 @@ class Runs(Column):
             return self.base.read(0, 0)
         runs, skips, counts = _overlap(self.offsets, start, stop)
         starts = self.starts[runs] + skips
-        if len(runs) > 1 and (stop - start) * self.row_bytes < len(runs) * _LONG_RUN_BYTES:
-            return self.base.take(expand_runs(starts, counts))
-        pieces = [self.base.read(a, a + n) for a, n in zip(starts.tolist(), counts.tolist(), strict=True)]
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        if len(runs) == 1:
+            return self.base.read(int(starts[0]), int(starts[0] + counts[0]))
+        return read_runs(self.base, starts, counts)
 
     def take(self, rows: Indices) -> Array:
         runs = run_of(self.offsets, rows)
@@ -151,6 +150,35 @@ class SplitRows(Column):
         return self.base.take(expand_runs(rows * self.width, np.full(len(rows), self.width))).reshape(
             -1, *self.row_shape
         )
+
+
+def read_runs(column: Column, starts: Indices, counts: Indices) -> Array:
+    """Read `counts[r]` rows from each `starts[r]`, end to end, into a new array."""
+    column, starts = beneath_runs(column, starts, counts)
+    n_rows = int(counts.sum())
+    run_bytes = n_rows * column.row_bytes / max(1, len(starts))
+    if run_bytes < _SLICE_BYTES:
+        return column.take(expand_runs(starts, counts))
+    slices = list(map(slice, starts.tolist(), (starts + counts).tolist()))
+
+    def copy(source: Array | Column) -> Array:
+        return np.concatenate([source[rows] for rows in slices], dtype=column.dtype)
+
+    out = column.copy_from_array(copy, n_rows)
+    if out is not None:
+        return out
+    return copy(column) if run_bytes >= _READ_BYTES else column.take(expand_runs(starts, counts))
+
+
+def beneath_runs(column: Column, starts: Indices, counts: Indices) -> tuple[Column, Indices]:
+    """Find these runs in the column beneath a selection, which would otherwise search for every row."""
+    while isinstance(column, Runs):
+        runs = np.minimum(run_of(column.offsets, starts), len(column.starts) - 1)
+        if (starts + counts > column.offsets[runs + 1]).any():
+            break
+        starts = starts - column.offsets[runs] + column.starts[runs]
+        column = column.base
+    return column, starts
 
 
 def merge_axes(column: Column) -> Column:

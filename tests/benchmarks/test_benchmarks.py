@@ -8,12 +8,17 @@ import numpy as np
 import pytest
 
 import inspector
-from benchmarks import commands, memory, own_batch
+from benchmarks import commands, memory, own_batch, racing
 from benchmarks.data import generate
 from benchmarks.racing import COLUMNS, DisagreementError, Entrant, Peer, Race, run_race
 from benchmarks.usage import measure
 
 STEPS = generate(600, "short")
+
+
+@pytest.fixture(autouse=True)
+def one_call_each(monkeypatch):
+    monkeypatch.setattr(racing, "_LEAST_SECONDS", 1e-6)
 
 
 def giving(*values):
@@ -23,7 +28,7 @@ def giving(*values):
 @pytest.mark.parametrize("group", [group for group in commands.RACES if group != "processes"])
 def test_we_agree_with_the_floor(group, tmp_path):
     races = [replace(race, peers=()) for race in commands.RACES[group](STEPS, "short", tmp_path)]
-    assert [len(row) for race in races for row in run_race(race, rounds=1)] == [len(COLUMNS)] * len(races) != []
+    assert {len(row) for race in races for row in run_race(race, rounds=1)} == {len(COLUMNS)}
 
 
 @pytest.mark.parametrize("wrong", [giving(1.0, 2.1), giving(1.0), giving(1.0, np.nan), Entrant(dict)])
@@ -39,7 +44,7 @@ def test_a_sampled_batch_is_checked_too(tmp_path):
     race = next(commands.RACES["windows"](STEPS, "short", tmp_path))
     doubled = inspector.windows(STEPS.dataset(), 20, return_scale=0.5)
     with pytest.raises(DisagreementError, match="returns_to_go"):
-        list(run_race(replace(race, ours=replace(race.ours, run=lambda: doubled.sample(8)), peers=()), rounds=1))
+        list(run_race(replace(race, ours=replace(race.ours["npz"], run=lambda: doubled.sample(8)), peers=()), rounds=1))
 
 
 def test_a_checked_batch_is_timed_only_with_the_right_verdict(tmp_path, monkeypatch):
@@ -52,7 +57,7 @@ def test_a_checked_batch_is_timed_only_with_the_right_verdict(tmp_path, monkeypa
 
 def test_an_absent_peer_is_named():
     race = Race("Sum", giving(1.0), giving(1.0), [Peer("Other", "no_such_library", giving)])
-    assert next(run_race(race, rounds=1))[4:6] == ("Other", "not installed")
+    assert next(run_race(race, rounds=1))[5:7] == ("Other", "not installed")
 
 
 @pytest.mark.parametrize("source", memory.STREAMED)

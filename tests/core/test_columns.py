@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector import InspectorError
-from inspector.core import views
+from inspector.core import cache, views
 from inspector.core.cache import BlockColumn, ByteCache
 from inspector.core.column import ArrayColumn
 from inspector.core.indices import offsets_of
@@ -30,6 +30,7 @@ class Blocks(BlockColumn):
 COLUMNS = {
     "array": (BASE, DATA),
     "strided": (ArrayColumn(DATA[:, 0]), DATA[:, 0]),
+    "unaligned": (ArrayColumn(np.frombuffer(b"x" + DATA.tobytes(), "f4", offset=1).reshape(24, 2, 3)), DATA),
     "rows": (Rows(BASE, ORDER), DATA[ORDER]),
     "runs": (Runs(BASE, np.array([20, 3, 0, 3]), offsets_of([4, 0, 7, 2])), DATA[np.r_[20:24, 0:7, 3:5]]),
     "joined": (Joined([ArrayColumn(DATA[:9]), ArrayColumn(DATA[:0]), ArrayColumn(DATA[9:])]), DATA),
@@ -74,7 +75,7 @@ def test_writing_to_gathered_rows_leaves_the_column_alone(name):
 
 
 def test_long_runs_and_wide_rows_take_their_own_paths(monkeypatch):
-    monkeypatch.setattr(views, "_LONG_RUN_BYTES", 1)
+    monkeypatch.setattr(views, "_SLICE_BYTES", 1)
     monkeypatch.setattr(views, "CHUNK_BYTES", 50)
     for name in ("runs", "merged"):
         column, array = COLUMNS[name]
@@ -94,9 +95,25 @@ def test_only_the_blocks_asked_for_are_decoded_and_only_once():
     assert column.decoded == [0, 2]
 
 
+def test_a_gather_from_all_blocks_joins_them_without_decoding_any_twice():
+    column = Blocks()
+    column[:2]
+    np.testing.assert_array_equal(column[[5, 23, 0]], DATA[[5, 23, 0]])
+    np.testing.assert_array_equal(column.copy_from_array(np.copy, 24), DATA)
+    np.testing.assert_array_equal(column[3:9], DATA[3:9])
+    assert column.decoded == [0, 1, 2]
+
+
+def test_a_column_that_would_crowd_the_cache_stays_in_blocks(monkeypatch):
+    monkeypatch.setattr(cache, "_JOINED_BYTES", DATA.nbytes - 1)
+    column = Blocks()
+    np.testing.assert_array_equal(column[[5, 23, 0]], DATA[[5, 23, 0]])
+    assert column.copy_from_array(np.copy, 24) is None
+
+
 def test_the_cache_drops_what_was_used_longest_ago():
-    cache, made = ByteCache(budget=25_000), []
+    small, made = ByteCache(budget=25_000), []
     for key in "abacab":
-        cache.get(key, lambda key=key: made.append(key) or np.zeros(10_000, np.uint8))
+        small.get(key, lambda key=key: made.append(key) or np.zeros(10_000, np.uint8))
     assert made == ["a", "b", "c", "b"]
-    assert cache.used <= cache.budget
+    assert small.used <= small.budget

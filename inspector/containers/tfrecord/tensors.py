@@ -76,6 +76,8 @@ def _images(encoded: Column, name: str, tensor: Tensor) -> Column:
         if pixels.row_shape[2:] != (4,) or pixels.dtype != np.uint8:
             raise ReadError(f"{name} is declared as float32, but its images do not have four channels. Write it again.")
         return Mapped(_as_float32, [pixels], (*pixels.row_shape[:2], 1), np.float32)
+    if tensor.dtype == "bfloat16":
+        raise ReadError(f"{name} is declared as bfloat16, which no image holds. Check that the files belong together.")
     if tensor.dtype != "uint8":
         decode_image(encoded[0], name)  # so that a depth that cannot be decoded is found while loading
     return ImageColumn(encoded, name) if -1 in tensor.shape else ImageColumn(encoded, name, tensor.shape, tensor.dtype)
