@@ -14,7 +14,7 @@ _MODULES = (
     *("native.steps", "native.batches", "native.resaved", "saved_buffer"),
     *("rlds", "tf_agents", "dopamine", "robomimic", "ogbench", "dreamer", "diffusion_policy"),
     *("sb3", "d3rlpy", "minari", "tianshou", "torchrl", "cpprb", "imitation", "mushroom", "reagent_checkpoint", "trax"),
-    *("lerobot", "rllib", "reagent_table", "d4rl", "decision_transformer", "tensorforce"),
+    *("lerobot", "rllib", "reagent_table", "d4rl", "decision_transformer", "tensorforce", "aloha", "tokens"),
 )
 
 
@@ -31,4 +31,8 @@ def producer_of(node: Any, options: Options) -> ModuleType | None:
     """Find the first producer that recognises the node, among those that `format` allows."""
     test = "matches" if isinstance(node, Tree) else "matches_list" if is_list(node) and len(node) else ""
     candidates = (one for one in producers() if options.format in (None, one.NAME) and hasattr(one, test))
-    return next((producer for producer in candidates if getattr(producer, test)(node)), None)
+    for producer in candidates:
+        # A producer that lists `fields` in its USES can recognise a node by the names that the user gave.
+        if getattr(producer, test)(node, *[options] * ("fields" in getattr(producer, "USES", ()))):
+            return producer
+    return None

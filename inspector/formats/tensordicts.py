@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from inspector.containers.files import MemoryFile
 from inspector.containers.folders import Folder
 from inspector.containers.limits import require_depth
 from inspector.containers.objects import as_node
 from inspector.containers.raw import raw_column
 from inspector.core.column import Column
-from inspector.formats.state import counts, entry
+from inspector.core.errors import MappingError
+from inspector.formats.state import counts, entry, has
 
 
 def holds_steps(node: Any) -> bool:
@@ -57,8 +59,24 @@ def _entries(node: Any) -> Mapping[str, Any]:
         return {}
     if getattr(node, "kind", "").endswith("_make_td") and node.get("args"):
         node = node["args"][-1]
+    if getattr(node, "kind", "").endswith("_files_consolidated") and len(args := node.get("args", ())) == 2:
+        return _consolidated(args[0], MemoryFile(np.asarray(args[1]).tobytes(), "The TensorDict"))
     found = node.get("_tensordict", node) if isinstance(node, Mapping) else None
     return found if isinstance(found, Mapping) else {}
+
+
+def _consolidated(meta: Any, storage: MemoryFile) -> dict[str, Any]:
+    """Cut the tensors out of the one block of bytes that `consolidate()` packs them into."""
+    try:
+        children: dict[str, Any] = {
+            key: _consolidated(part, storage) for key, part in meta.items() if has(part, "leaves", "cls")
+        }
+        for key, (dtype, shape, start, *_) in meta["leaves"].items():
+            if not key.startswith("<NJT"):  # a part of a jagged tensor
+                children[key] = raw_column(storage, tuple(shape) or (1,), dtype, start)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise MappingError("Its consolidated TensorDict is damaged. Save it again.") from error
+    return children
 
 
 def _mapped_files(folder: Folder) -> dict[str, Any]:
