@@ -28,6 +28,7 @@ INTERNAL = {
     "read",
     "take",
     "chunks",
+    "copy_from_array",
     "put",
     "row",
     "by_rows",
