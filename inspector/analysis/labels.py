@@ -104,8 +104,13 @@ def plain_values(values: Array) -> list[Any]:
     """List a label's values for JSON: float32 by the digits that it prints, NaN as None and infinity as text."""
     if values.dtype.kind != "f":
         return values.tolist()
-    numbers = map(float, values.astype(str).tolist())
+    numbers = values.tolist() if values.dtype == np.float64 else map(float, values.astype(str).tolist())
     return [value if math.isfinite(value) else None if math.isnan(value) else str(value) for value in numbers]
+
+
+def shortened(text: str, letters: int = 60) -> str:
+    """Cut the middle out of a long label, such as a prompt, whose start is often the same in all episodes."""
+    return text if len(text) <= letters else f"{text[: letters // 3]}…{text[letters // 3 - letters + 1 :]}"
 
 
 def meets(ds: Dataset, where: Any) -> Mask:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from inspector.analysis.groups import group_episodes, group_summaries
 from inspector.analysis.returns import require_discount, returns
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import count, number
@@ -15,7 +16,9 @@ from inspector.core.indices import Array
 _CONSTANT_DIGITS, _MOST_DIGITS = 7, 15  # what a float32 and a float64 hold
 
 
-def summary_as_stored(ds: Dataset, gamma: float = 1.0, include_incomplete: bool = False) -> dict[str, Any]:
+def summary_as_stored(
+    ds: Dataset, gamma: float = 1.0, include_incomplete: bool = False, by: str | None = None
+) -> dict[str, Any]:
     """Summarise a dataset, taking its episodes as they are. `inspector.summarize` also tests them."""
     require_dataset(ds)
     return {
@@ -30,6 +33,7 @@ def summary_as_stored(ds: Dataset, gamma: float = 1.0, include_incomplete: bool 
         "assumptions": list(ds.assumptions),
         "left_out": dict(ds.left_out),
         "history": list(ds.history),
+        **({} if by is None else group_summaries(group_episodes(ds, by, gamma, include_incomplete), gamma)),
     }
 
 

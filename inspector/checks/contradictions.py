@@ -47,23 +47,27 @@ class Contradiction:
         return {"id": self.id, "message": self.message, "repairs": list(self.repairs), "after_repair": after}
 
 
-def summarize(ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = False) -> dict[str, Any]:
+def summarize(
+    ds: Dataset, gamma: float = 1.0, *, include_incomplete: bool = False, by: str | None = None
+) -> dict[str, Any]:
     """Summarise a dataset: its counts, its fields, and statistics of its lengths and returns.
 
     Args:
         ds: The dataset.
         gamma: The discount of the returns, from 0 to 1.
         include_incomplete: Whether the return statistics also count incomplete episodes, whose returns are too small.
+        by: A label to group the episodes by, such as "task" or "max(force)".
 
     Returns:
         A dict that is ready for JSON. Length statistics are of all episodes. Return statistics leave out returns that
         are NaN or infinite, which `n_non_finite_returns` counts, and are None if no return is left. `contradiction`
         is None unless the stored next observations prove these figures wrong. It then holds those after the repair.
+        With `by`, `groups` lists the figures of each `value` of the label, with `success_rate` and `equal_rewards`.
 
     Example:
         >>> inspector.summarize(ds, gamma=0.99)["mean_return"]
     """
-    as_stored, found = summary_as_stored(ds, gamma, include_incomplete), contradiction(ds)
+    as_stored, found = summary_as_stored(ds, gamma, include_incomplete, by), contradiction(ds)
     return {"contradiction": found and found.summary(gamma, include_incomplete), **as_stored}
 
 

@@ -60,9 +60,7 @@ def print_left_out(result: Mapping[str, Any]) -> None:
 
 def _prepare(sharded: "Sharded", request: Request, gammas: Collection[float]) -> tuple[str, ...]:
     """Repair, transform and select, and say what each step changed."""
-    from inspector.analysis.conditions import as_mapping
     from inspector.checks.repairing import change
-    from inspector.shards.labels import read_labels
     from inspector.shards.preparing import repair_shards, select_in_shards
     from inspector.shards.transforms import transform_shards
 
@@ -75,7 +73,6 @@ def _prepare(sharded: "Sharded", request: Request, gammas: Collection[float]) ->
         transform_shards(sharded, request.transform, gammas)
         changes += sharded.whole.history[n_notes:]
     if request.selection:
-        read_labels(sharded, as_mapping(request.selection.get("where", ())), "where")
         before = sharded.whole
         select_in_shards(sharded, request.selection)
         changes.append(f"select: {change(before, sharded.whole)}")

@@ -17,20 +17,12 @@ from inspector.core.progress import reporting
 _QUIET_SECONDS = 0.5  # work shorter than this shows no bar
 _LOG_SECONDS = 10  # between progress lines, where stderr is a log and no terminal
 _MAX_WIDTH = 110
-_LABEL_LETTERS = 60
 
 
 def plain(text: object) -> str:
     """Spell out control and direction characters."""
     text = str(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def shortened(label: Any) -> Any:
-    """Cut the middle out of a long text, such as a prompt, for a table's cell. JSON holds it whole."""
-    if not isinstance(label, str) or len(label) <= _LABEL_LETTERS:
-        return label
-    return f"{label[: _LABEL_LETTERS // 3]}…{label[-2 * _LABEL_LETTERS // 3 + 1 :]}"
 
 
 def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:

@@ -1,14 +1,15 @@
 """Histograms binned here, so that the browser receives counts and never the values."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from inspector.core.episode import End
 from inspector.core.indices import Array, Indices, Mask
 from inspector.figures import style
+from inspector.figures.series import Series, end_series
 
 MAX_BINS = 40
 _FEWEST_SLOTS, _MOST_TICKS = 7, 13
@@ -81,30 +82,17 @@ def bin_labels(edges: Array) -> list[str]:
 
 
 def by_end(values: Array, end_codes: Array, x_title: str, complete: Mask, **layout: Any) -> go.Figure:
-    """Count episodes by a finite value, stacked by end reason. Incomplete episodes are dotted."""
+    """Count episodes by a finite value, stacked by end reason."""
+    return stacked(values, end_series(end_codes, complete), x_title, **layout)
+
+
+def stacked(values: Array, series: Sequence[Series], x_title: str, **layout: Any) -> go.Figure:
+    """Count episodes by a finite value, with the series stacked. Incomplete episodes are dotted."""
     edges, traces = bin_edges(values), []
-    for group in end_groups(end_codes, complete):
+    for group in series:
         counts = bin_counts(values[group.members], edges)
         traces.append(bars(edges, counts, group.name, group.color, marker_pattern=None if group.complete else _DOTS))
     layout["xaxis"] = axis(edges) | layout.get("xaxis", {})
     if np.max(sum(trace.y for trace in traces)) < _FEWEST_SLOTS:  # or the axis would count half episodes
         layout["yaxis"] = {"dtick": 1} | layout.get("yaxis", {})
     return style.figure(x_title, "Episodes", traces=traces, barmode="stack", showlegend=True, **layout)
-
-
-class EndGroup(NamedTuple):
-    """The episodes that share a colour and a legend entry."""
-
-    name: str
-    color: str
-    complete: bool
-    members: Mask
-
-
-def end_groups(end_codes: Array, complete: Mask) -> list[EndGroup]:
-    groups = [
-        EndGroup(f"{end}{note}", style.END_COLORS[end], whole, (end_codes == end.code) & (complete == whole))
-        for whole, note in ((True, ""), (False, " (incomplete)"))
-        for end in End
-    ]
-    return [group for group in groups if group.members.any()]

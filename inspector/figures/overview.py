@@ -1,6 +1,6 @@
 """A dataset at a glance, for the Overview page and the report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from inspector.core.display import count, number
 from inspector.core.episode import End
 from inspector.core.indices import Array, Indices
 from inspector.figures import style
-from inspector.figures.histograms import end_groups
+from inspector.figures.series import Series, end_series
 
 MAX_POINTS = 2000  # a browser takes about a second to draw each thousand markers
 _TREND_POINTS = 20
@@ -44,11 +44,17 @@ def drawn_episodes(x: Array, returns: Array) -> Indices:
     return np.union1d(np.random.default_rng(0).choice(finite, MAX_POINTS - len(extremes), replace=False), extremes)
 
 
-def return_scatter(ds: Dataset, x: Array, returns: Array, x_title: str, y_title: str) -> go.Figure:
-    """Plot returns against `x`. Each point carries its episode's number, and incomplete episodes are rings."""
+def return_scatter(
+    ds: Dataset, x: Array, returns: Array, x_title: str, y_title: str, series: Sequence[Series] = ()
+) -> go.Figure:
+    """Plot returns against `x`, coloured by `series` or else by end reason.
+
+    Each point carries its episode's number, and incomplete episodes are rings.
+    """
     drawn, traces = drawn_episodes(x, returns), []
-    for group in end_groups(ds.end_codes[drawn], ds.complete[drawn]):
-        episodes = drawn[group.members]
+    for group in series or end_series(ds.end_codes, ds.complete):
+        if not len(episodes := drawn[group.members[drawn]]):
+            continue
         look = {"symbol": "circle", "opacity": 0.75} if group.complete else {"symbol": "circle-open", "line_width": 2}
         traces.append(
             {
@@ -65,9 +71,9 @@ def return_scatter(ds: Dataset, x: Array, returns: Array, x_title: str, y_title:
     return style.figure(x_title, y_title, traces=traces, showlegend=True, xaxis=whole_ticks)
 
 
-def return_by_order(ds: Dataset, returns: Array, y_title: str) -> go.Figure:
+def return_by_order(ds: Dataset, returns: Array, y_title: str, series: Sequence[Series] = ()) -> go.Figure:
     """Plot returns in episode order, with a line through the local means of all complete episodes."""
-    fig = return_scatter(ds, np.arange(ds.n_episodes), returns, "Episode", y_title)
+    fig = return_scatter(ds, np.arange(ds.n_episodes), returns, "Episode", y_title, series)
     counted = np.flatnonzero(ds.complete & np.isfinite(returns))
     n_points = min(_TREND_POINTS, len(counted) // _EPISODES_PER_TREND_POINT)
     if n_points > 2:

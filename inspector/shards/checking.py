@@ -10,7 +10,7 @@ import numpy as np
 from inspector.analysis.fingerprints import Hashes, first_equal
 from inspector.checks.duplicates import beyond_chance, copies_among, surprise
 from inspector.checks.ends import flagged_timeouts
-from inspector.checks.facts import BlockedError, CannotCheckError, Facts
+from inspector.checks.facts import BlockedError, CannotCheckError, Facts, require
 from inspector.checks.features import continuous
 from inspector.checks.findings import Severity
 from inspector.checks.links import frozen_episodes
@@ -120,6 +120,8 @@ def _copies(whole: Dataset, parts: Sequence[_Fingerprints]) -> Evidence | None:
     prints = _Fingerprints(*map(np.concatenate, zip(*parts, strict=True)))
 
     def unlikely(distinct: Mask) -> Mask:
+        reason = "Equal episodes occur, but the dataset has no actions, and the observations are discrete or text."
+        require(whole.actions is not None or prints.continuous.all(), reason)
         return beyond_chance(distinct, prints.starts, prints.continuous, lambda: prints.bits)
 
     return copies_among(whole, prints.hashes, prints.frozen, unlikely)

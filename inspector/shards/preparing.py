@@ -7,6 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from inspector.analysis.conditions import as_mapping
+from inspector.analysis.labels import success_label
 from inspector.analysis.summary import summary_as_stored
 from inspector.checks.catalogue import CHECKS
 from inspector.checks.contradictions import Contradiction, contradiction
@@ -18,6 +20,7 @@ from inspector.core.errors import require_choice
 from inspector.core.merging import merge
 from inspector.shards.checking import Repaired, sharded_outcomes
 from inspector.shards.collection import Group, Sharded
+from inspector.shards.labels import read_labels
 from inspector.shards.outline import Outline, outline_of, whole_outline
 
 # These only drop episodes, which is decided for the whole. The others edit rows, in each group of shards.
@@ -32,8 +35,10 @@ def check_shards(sharded: Sharded, ignore: Iterable[str] = ()) -> Report:
     return report_of(sharded.whole, results, ignore)
 
 
-def summarize_shards(sharded: Sharded, gamma: float, include_incomplete: bool) -> dict[str, Any]:
-    """Do what `summarize` does. Shards are opened again only if the first pass saw a broken link."""
+def summarize_shards(sharded: Sharded, gamma: float, include_incomplete: bool, by: str | None) -> dict[str, Any]:
+    """Do what `summarize` does. Shards are opened again only for labels, or if the first pass saw a broken link."""
+    if by is not None:
+        read_labels(sharded, [by, success_label(sharded.whole) or by], "by")
     tested = partial(_tested_outline, tuple(sharded.whole.known_returns))
     results = [one for _, one in sharded.on_groups(tested, "Testing episodes")] if sharded.is_suspicious else []
     described = None
@@ -44,7 +49,7 @@ def summarize_shards(sharded: Sharded, gamma: float, include_incomplete: bool) -
             found[0], repairs=repairs, repaired=whole_outline(merge(outlines), outlines) if repairs else None
         )
         described = whole.summary(gamma, include_incomplete)
-    return {"contradiction": described, **summary_as_stored(sharded.whole, gamma, include_incomplete)}
+    return {"contradiction": described, **summary_as_stored(sharded.whole, gamma, include_incomplete, by)}
 
 
 def _tested_outline(gammas: Collection[float], group: Group) -> tuple[Contradiction | None, Outline]:
@@ -54,6 +59,7 @@ def _tested_outline(gammas: Collection[float], group: Group) -> tuple[Contradict
 
 
 def select_in_shards(sharded: Sharded, options: Mapping[str, Any]) -> None:
+    read_labels(sharded, as_mapping(options.get("where", ())), "where")
     report = check_shards(sharded) if {"with_finding", "without_finding"} & options.keys() else None
     sharded.whole = cast(Outline, apply_selection(sharded.whole, options, report))
 

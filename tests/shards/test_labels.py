@@ -81,3 +81,24 @@ def test_an_unreadable_shard_is_left_out(run, labelled):
 )
 def test_refusals(run, labelled, arguments, words):
     assert words in run("convert", *labelled, "-o", "out", "--jobs", 1, *arguments.split(), status=2).err
+
+
+@pytest.mark.parametrize(
+    "more", ["--by task", "--by max(success) --reward-shift 1 --where task!=lift", "--by task --first 0"]
+)
+def test_groups_equal_those_of_one_process(run, labelled, apart, more):
+    arguments = ["summary", *labelled, "--gamma", 0.9, *more.split()]
+    assert run(*arguments, "--json", "--jobs", 1).json == run(*arguments, "--json").json
+    assert run(*arguments, "--jobs", 1).out == run(*arguments).out
+
+
+def test_shards_without_actions_and_with_text(run, tmp_path):
+    steps = {"observations": np.array(list("abcdef")), "rewards": np.arange(6.0), "terminated": np.arange(6) % 3 == 2}
+    files = save_all(tmp_path / "text", [steps | {"task": np.repeat(["a", name], 3)} for name in "bc"])
+    arguments = [*files, "--reward-scale", 2, "--where", "task!=b"]
+    found = run("summary", *arguments, "--by", "task", "--json", "--jobs", 1).json
+    assert [(group["value"], group["mean_return"]) for group in found["groups"]] == [("a", 6), ("c", 24)]
+    found, expected = (run("check", *arguments, "--json", *jobs).json for jobs in (["--jobs", 1], []))
+    assert "has no actions" in found["skipped"].pop("duplicate-episode")
+    assert "has no actions" in expected["skipped"].pop("duplicate-episode")
+    assert found == expected

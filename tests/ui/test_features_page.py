@@ -48,8 +48,10 @@ def test_the_shown_python_gives_the_tables_values_for_images():
     images = np.random.default_rng(0).integers(0, [50, 100, 250], (5, 16, 16, 3), np.uint8)
     names = {"source": Dataset.from_arrays(observations=images, actions=np.arange(5))}
     at = open_page("features", names["source"])
-    exec(at.code[0].value, names)
-    np.testing.assert_allclose(at.dataframe[0].value["Std"][:3], names["std"])
+    with pytest.warns(UserWarning, match="a row per channel"):
+        exec(at.code[0].value, names)
+    np.testing.assert_allclose(at.dataframe[0].value["Std"], names["statistics"]["std"])
+    np.testing.assert_allclose(names["statistics"]["std"][:3], images.std(axis=(0, 1, 2)))
 
 
 def test_narrow_ranges_constants_and_extras_can_be_read():

@@ -2,15 +2,18 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from inspector.cli import main
 from inspector.ui.session.view import View, read_view
 from inspector.ui.settings import SAMPLE_FOLDER
-from tests.ui.helpers import open_page, problems, switch, texts
+from tests.analysis.test_groups import labelled
+from tests.ui.helpers import figures, open_page, problems, switch, texts
 
 SAMPLE = "minigrid_tasks.npz"
 FLAGS = "--reward-scale 10 --drop camera --where task=lava --where success=True"
@@ -109,3 +112,60 @@ def test_text_that_is_no_number_is_refused_in_the_sidebar():
     at.text_input("transform-reward_shift").set_value("1+1").run()
     assert "takes a number" in texts(at)
     assert (problems(at), at.session_state["session"].view.transform) == ([], {})
+
+
+def test_overview_colours_by_a_label_and_tabulates_its_groups(capsys):
+    source = np.load(SAMPLE_FOLDER / SAMPLE)
+    ends = source["terminated"] | source["truncated"]
+    lasts = pd.DataFrame({name: source[name][ends] for name in ("task", "success", "rewards")})  # only these are paid
+    expected = lasts.assign(length=np.diff(np.flatnonzero(ends), prepend=-1)).groupby("task").mean()
+    at = open_page("overview", SAMPLE)
+    at.selectbox("by").select("task").run()
+    table = at.dataframe[0].value
+    assert (table["Group"].tolist(), table["Episodes"].tolist()) == (expected.index.tolist(), [24] * 3)
+    shown = table[["Mean return", "Mean length", "Success rate"]] / [1, 1, 100]
+    np.testing.assert_allclose(shown, expected[["rewards", "length", "success"]], rtol=1e-6)
+    for histogram in figures(at)[:2]:
+        assert [(bars.name, sum(bars.y)) for bars in histogram.data] == [(task, 24) for task in expected.index]
+    for points in figures(at)[2].data:
+        assert set(lasts["task"][list(points.customdata)]) == {points.name}
+    assert main(shlex.split(at.code[1].value)[1:]) == 0
+    (row,) = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("walls")]
+    walls = expected.loc["walls"]
+    assert row == ["walls", "24", f"{walls['rewards']:.4g}", f"{walls['length']:.4g}", f"{walls['success']:.1%}"]
+
+
+def test_among_many_prompts_those_with_equal_rewards_come_first():
+    scores = np.tile([0.0, 1, 1, 0], 1200)
+    scores[4 * 1100 : 4 * 1102] = 1
+    ds = labelled(scores, [1] * len(scores), prompt=np.repeat([f"![x](y) {n:04}" for n in range(1200)], 4))
+    at = open_page("overview", ds, by="prompt")
+    assert "In 2 of 1,200 groups" in texts(at)
+    assert at.dataframe[0].value[["Group", "Rewards"]][:3].to_numpy().tolist() == [
+        ["![x](y) 1100", "all equal"],
+        ["![x](y) 1101", "all equal"],
+        ["![x](y) 0000", "differ"],
+    ]
+    assert [sum(bars.y) for bars in figures(at)[0].data] == [4792, 8]
+
+
+def test_a_link_may_reduce_a_label_and_one_that_does_not_fit_is_said():
+    assert "2 groups by max(success)" in texts(open_page("overview", SAMPLE, by="max(success)"))
+    assert "does not fit" in texts(open_page("overview", SAMPLE, by="camera"))
+
+
+def test_the_episodes_table_shows_labels_and_is_ordered_by_them():
+    at = open_page("episodes", labelled([0] * 4, task=["b", "c", "a", "b"], End=[2.0, np.nan, 3, 1]))
+    assert at.dataframe[0].value["task"].tolist() == ["b", "c", "a", "b"]
+    for order, episodes in (("task ↑", [2, 0, 3, 1]), ("task ↓", [1, 0, 3, 2]), ("End ↓", [2, 0, 3, 1])):
+        at.selectbox("order").select(order).run()
+        assert at.dataframe[0].value["#"].tolist() == episodes
+    assert at.dataframe[0].value[["End", "extras.End"]].iloc[0].tolist() == ["terminated", 3]
+
+
+@pytest.mark.parametrize("page", ["overview", "episodes", "features", "compare"])
+def test_text_observations_and_no_actions(page):
+    ds = labelled([1, 2, 3], task=["a", "b", "a"])
+    ds = replace(ds, observations=ds.extras["task"], actions=None)
+    at = open_page(page, ds, by="task", **{"select.where": "task=a", "transform.reward_shift": 1})
+    assert "2** of 3 episodes" in texts(at)

@@ -44,12 +44,16 @@ def _columns(ds: "Dataset", gamma: float, extras: tuple[str, ...]) -> dict[str, 
 
 
 def _print(columns: dict[str, list[Any]]) -> None:
+    from inspector.analysis.labels import shortened
+
     # Other programs read these lines too, so numbers have no thousands separator.
-    def cell(value: Any) -> str:
+    def cell(name: str, value: Any) -> str:
+        if isinstance(value, str):
+            return value if name == "source" else shortened(value)
         if isinstance(value, bool):
             return "yes" if value else "no"
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
     numeric = [i for i, column in enumerate(columns.values()) if column and not isinstance(column[0], str | bool)]
-    shown = [column if name == "source" else list(map(terminal.shortened, column)) for name, column in columns.items()]
-    terminal.table(list(columns), ([cell(value) for value in row] for row in zip(*shown, strict=True)), right=numeric)
+    rows = (list(map(cell, columns, row)) for row in zip(*columns.values(), strict=True))
+    terminal.table(list(columns), rows, right=numeric)

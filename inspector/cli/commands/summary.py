@@ -19,21 +19,24 @@ _SHOWN_SOURCES = 3
 @flags.json_option
 @flags.gamma_option
 @click.option("--include-incomplete", is_flag=True, help="Count incomplete episodes in the return statistics.")
-def command(as_json: bool, gamma: float, include_incomplete: bool, **values: Any) -> int:
+@click.option("--by", metavar="LABEL", help="Add a table of the groups of a label, such as task or 'max(success)'.")
+def command(as_json: bool, gamma: float, include_incomplete: bool, by: str | None, **values: Any) -> int:
     """Print counts, ends, lengths, returns and fields."""
     if is_sharded(values):
         from inspector.shards.preparing import summarize_shards
 
         with open_shards(values, gamma, allow_empty=True) as sharded, terminal.progress():
-            summary, missing = summarize_shards(sharded, gamma, include_incomplete), left_out(sharded)
+            summary, missing = summarize_shards(sharded, gamma, include_incomplete, by), left_out(sharded)
     else:
         ds, missing = open_dataset(Request.of(values), allow_empty=True).ds, {}
         with terminal.progress():
-            summary = inspector.summarize(ds, gamma, include_incomplete=include_incomplete)
+            summary = inspector.summarize(ds, gamma, include_incomplete=include_incomplete, by=by)
     if as_json:
         terminal.print_json(summary | missing)
     else:
         print_summary(summary, include_incomplete)
+        if by is not None:
+            _print_groups(summary, include_incomplete)
         print_left_out(missing)
     return INCOMPLETE if missing else 0
 
@@ -78,4 +81,33 @@ def print_summary(summary: Mapping[str, Any], include_incomplete: bool) -> None:
     ]
     terminal.table(["field", "shape", "dtype"], fields)
     if summary["left_out"]:
-        terminal.line(f"Not loaded: {listed(summary['left_out'])}. --json says why.")
+        terminal.line(f"Left out: {listed(summary['left_out'])}. --json says why.")
+
+
+def _print_groups(summary: Mapping[str, Any], include_incomplete: bool) -> None:
+    from inspector.analysis.groups import equal_rewards_text, success_text, value_text
+    from inspector.analysis.labels import shortened
+    from inspector.core.display import MISSING, number
+
+    groups, success_label = summary["groups"], summary["success_label"]
+    columns = {"episodes": [number(group["n_episodes"]) for group in groups]}
+    if "reward" in summary["fields"]:
+        columns["mean return"] = [number(group["mean_return"]) for group in groups]
+    columns["mean length"] = [number(group["mean_length"]) for group in groups]
+    if success_label is not None:
+        rates = [group["success_rate"] for group in groups]
+        columns["success rate"] = [MISSING if rate is None else f"{rate:.1%}" for rate in rates]
+    right, equal = range(1, len(columns) + 1), [group["equal_rewards"] for group in groups]
+    if any(equal):
+        columns["rewards"] = [{True: "all equal", False: "differ", None: MISSING}[one] for one in equal]
+    values = [shortened(value_text(group["value"])) for group in groups]
+    terminal.line()
+    terminal.table([summary["by"], *columns], zip(values, *columns.values(), strict=True), right=right)
+    n_incomplete = 0 if include_incomplete else summary["n_episodes"] - summary["n_complete_episodes"]
+    n_unknown = sum(group["n_unknown_successes"] for group in groups)
+    notes = (
+        success_text(success_label, n_unknown, n_incomplete),
+        equal_rewards_text(equal.count(True), len(equal) - equal.count(None)),
+    )
+    for note in filter(None, notes):
+        terminal.paragraph(note)

@@ -18,6 +18,7 @@ from inspector.ui.parts import feature_cards
 EAGER_IMAGE_BYTES = 256 * 2**20
 PREVIEW_VALUES = 2**21  # summarised in a tenth of a second or so
 SPARKLINE_BARS = 20
+STATISTICS_COMMAND = ("convert", "--table", "statistics", "-o", "statistics.csv")
 NAMED, UNFOLDED = 3, 24  # so many odd dimensions are named in the lead, and in an open list under it
 
 
@@ -40,13 +41,13 @@ def main() -> None:
     note.empty()
     if text := [name for name, column in data.ds.named_columns(extras=True).items() if not column.is_numeric]:
         note.caption(f"Left out, since text has no range: {kit.md(', '.join(text))}.")
-    field = feature_cards.dimension_cards(data, profiles)
-    has_actions = any(name.startswith("action") for name in data.ds.named_columns())
+    feature_cards.dimension_cards(data, profiles)
+    has_actions = bool(data.ds.actions)
     cards = [feature_cards.action_card] * has_actions + [feature_cards.coverage_card]
     for column, card in zip(st.columns(len(cards)), cards, strict=True):
         with column:
             card(data, profiles)
-    kit.snippet(data, python(data, field))
+    kit.snippet(data, "statistics = inspector.table(ds, 'statistics')", STATISTICS_COMMAND)
 
 
 def preview(data: kit.Data, fields: list[str], slot: DeltaGenerator, note: DeltaGenerator) -> None:
@@ -122,17 +123,6 @@ def table(profiles: feature_cards.Profiles) -> None:
 
 def sparkline(counts: Array) -> list[int]:
     return np.add.reduceat(counts, np.arange(0, len(counts), math.ceil(len(counts) / SPARKLINE_BARS))).tolist()
-
-
-def python(data: kit.Data, field: str) -> str:
-    dims = numeric_fields(data.ds, extras=True)[field]
-    axes = tuple(axis for axis in range(dims.column.ndim) if axis != dims.channel_axis) if dims.pooled else 0
-    return (
-        "import numpy as np\n\n"
-        f"values = np.ma.masked_invalid(ds.named_columns(extras=True)[{field!r}][:].astype(float))\n"
-        f"low, high = values.min(axis={axes}), values.max(axis={axes})\n"
-        f"mean, std = values.mean(axis={axes}), values.std(axis={axes})"
-    )
 
 
 main()

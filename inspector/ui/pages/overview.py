@@ -3,13 +3,16 @@
 import numpy as np
 import streamlit as st
 
+from inspector.analysis.groups import group_episodes
 from inspector.analysis.summary import repair_text, statistics
+from inspector.analysis.transform_options import REWARD_OPTIONS
 from inspector.checks.contradictions import contradiction
 from inspector.core.dataset import Dataset
 from inspector.core.display import field_rows
 from inspector.core.indices import Array
 from inspector.figures import overview
 from inspector.ui import kit
+from inspector.ui.parts import label_groups
 from inspector.ui.parts import overview_charts as charts
 from inspector.ui.session.state import change_view
 
@@ -44,10 +47,14 @@ def main() -> None:
         if ds.assumptions:
             kit.guesses(ds.assumptions)
             kit.link("Correct on the Source page", "source")
+    with st.container(gap="xsmall"):
+        by = label_groups.pick_label(ds)
+        if by is not None:
+            label_groups.groups_card(ds, kit.cached(data, group_episodes, by, gamma, with_incomplete), with_incomplete)
     with st.container():
-        distributions(data, returns, gamma)
+        distributions(data, returns, charts.Colouring(by, with_incomplete), gamma)
     details(data)
-    snippet(data, gamma, with_incomplete)
+    snippet(data, gamma, with_incomplete, by)
     with verdict_slot, kit.guard():
         verdict(data)
 
@@ -77,6 +84,8 @@ def answer(data: kit.Data, with_incomplete: bool, counted: Array) -> str:
     text += f" **{kit.count(ds.n_episodes, 'episode')}** of {overview.lengths_text(ds)}."
     if ds.rewards is None:
         text += " It has no rewards, and so no returns."
+    elif data.view.transform.keys() & REWARD_OPTIONS:
+        text += " Its rewards are transformed."
     if n := int((~ds.complete).sum()):
         left_out = "" if ds.rewards is None or with_incomplete else ", and left out of the return figures"
         text += f" {n:,} {'is' if n == 1 else 'are'} incomplete{left_out}."
@@ -97,18 +106,18 @@ def verdict(data: kit.Data) -> None:
     kit.link("See the checks", "checks")
 
 
-def distributions(data: kit.Data, returns: Array | None, gamma: float) -> None:
+def distributions(data: kit.Data, returns: Array | None, colouring: charts.Colouring, gamma: float) -> None:
     if returns is None:
-        charts.histogram(data, "length", data.ds.lengths)
+        charts.histogram(data, "length", data.ds.lengths, colouring)
         return
     left, right = st.columns(2)
     with left:
-        charts.histogram(data, "length", data.ds.lengths)
+        charts.histogram(data, "length", data.ds.lengths, colouring)
     with right:
-        charts.histogram(data, "return", returns, gamma)
+        charts.histogram(data, "return", returns, colouring, gamma)
     for column, against in zip(st.columns(2), ("length", "order"), strict=True):
         with column:
-            charts.scatter(data, against, returns, gamma)
+            charts.scatter(data, against, returns, colouring, gamma)
 
 
 def details(data: kit.Data) -> None:
@@ -121,8 +130,9 @@ def details(data: kit.Data) -> None:
         )
 
 
-def snippet(data: kit.Data, gamma: float, with_incomplete: bool) -> None:
-    options = ({"gamma": gamma} if gamma != 1 else {}) | ({"include_incomplete": True} if with_incomplete else {})
+def snippet(data: kit.Data, gamma: float, with_incomplete: bool, by: str | None) -> None:
+    chosen = {"gamma": None if gamma == 1 else gamma, "include_incomplete": with_incomplete or None, "by": by}
+    options = {name: value for name, value in chosen.items() if value is not None}
     kit.snippet(data, f"inspector.summarize(ds{kit.keywords(options)})", ["summary", *(kit.flags(options) or ())])
 
 

@@ -23,8 +23,8 @@ def field_profiles(ds: Dataset, names: list[str], n_steps: int) -> Profiles:
     return {name: features.profile(fields[name].first_rows(n_steps)) for name in names}
 
 
-def dimension_cards(data: kit.Data, profiles: Profiles) -> str:
-    """Draw one dimension over all steps and over each episode's first. Returns the name of its field."""
+def dimension_cards(data: kit.Data, profiles: Profiles) -> None:
+    """Draw one dimension over all steps and over each episode's first."""
     places = _places(profiles)
     label = kit.pick(
         "Dimension",
@@ -45,7 +45,6 @@ def dimension_cards(data: kit.Data, profiles: Profiles) -> str:
         first = kit.cached(data, _initial_profile, field, d)
         counted = "Values" if dims.pooled else "Episodes"
         kit.chart(figures.histogram_figure(first.edges[0], first.counts[0], label, counted), key="initial")
-    return field
 
 
 def action_card(data: kit.Data, profiles: Profiles) -> None:

@@ -1,15 +1,17 @@
 """The Overview's charts. A click leads to the episodes, and a drag across a histogram selects them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
+from inspector.analysis.groups import group_episodes
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 from inspector.figures import histograms, overview
+from inspector.figures.series import Series, end_series, label_series
 from inspector.ui import kit
 
 _BRUSHES = "brushes"
@@ -29,15 +31,20 @@ _EXTREMES = {
 }
 
 
-def histogram(data: kit.Data, measure: str, values: Array, gamma: float = 1.0) -> None:
-    """Draw the histogram of `values`, which are each episode's `measure`: its "length", or its "return" at `gamma`."""
-    discount = None if gamma == 1 else gamma
+class Colouring(NamedTuple):
+    label: str | None  # None for the end reason
+    with_incomplete: bool  # whether incomplete episodes count when a group's rewards are compared
 
-    def draw(ds: Dataset, measure: str, gamma: float, dragging: bool) -> go.Figure:
+
+def histogram(data: kit.Data, measure: str, values: Array, colouring: Colouring, gamma: float = 1.0) -> None:
+    """Draw the histogram of `values`, which are each episode's `measure`: its "length", or its "return" at `gamma`."""
+    discount, series = None if gamma == 1 else gamma, kit.cached(data, _series, colouring)
+
+    def draw(ds: Dataset, measure: str, _colouring: Colouring, gamma: float, dragging: bool) -> go.Figure:
         title = "Length in steps" if measure == "length" else _return_title(gamma)
         fixed = {"fixedrange": True}
         gesture = {"dragmode": "select" if dragging else "pan", "selectdirection": "h", "xaxis": fixed, "yaxis": fixed}
-        return histograms.by_end(values, ds.end_codes, title, ds.complete, **gesture)
+        return histograms.stacked(values, series, title, **gesture)
 
     with kit.card(f"{measure.capitalize()}s", _BARS_HELP):
         chart = st.container()
@@ -52,7 +59,7 @@ def histogram(data: kit.Data, measure: str, values: Array, gamma: float = 1.0) -
         with chart:
             # A new key after each brush, or the chart would report the same box in every later run.
             key = f"{measure}-histogram-{st.session_state.get(_BRUSHES, 0)}"
-            chosen = _chart(kit.cached(data, draw, measure, gamma, dragging), key, ("points", "box"))
+            chosen = _chart(kit.cached(data, draw, measure, colouring, gamma, dragging), key, ("points", "box"))
     if chosen["box"]:
         st.session_state[_BRUSHES] = st.session_state.get(_BRUSHES, 0) + 1
         if bounds := brushed_bounds(values, *sorted(chosen["box"][0]["x"])):
@@ -63,16 +70,17 @@ def histogram(data: kit.Data, measure: str, values: Array, gamma: float = 1.0) -
         kit.go("episodes", within=f"{measure}:{bounds[0]}:{bounds[1]}", gamma=discount)
 
 
-def scatter(data: kit.Data, against: str, returns: Array, gamma: float) -> None:
+def scatter(data: kit.Data, against: str, returns: Array, colouring: Colouring, gamma: float) -> None:
     """Draw the returns `against` "length" or "order"."""
+    series = kit.cached(data, _series, colouring)
 
-    def draw(ds: Dataset, against: str, gamma: float) -> go.Figure:
+    def draw(ds: Dataset, against: str, _colouring: Colouring, gamma: float) -> go.Figure:
         if against == "order":
-            return overview.return_by_order(ds, returns, _return_title(gamma))
-        return overview.return_scatter(ds, ds.lengths, returns, "Length in steps", _return_title(gamma))
+            return overview.return_by_order(ds, returns, _return_title(gamma), series)
+        return overview.return_scatter(ds, ds.lengths, returns, "Length in steps", _return_title(gamma), series)
 
     with kit.card(*_SCATTERS[against]):
-        figure = kit.cached(data, draw, against, gamma)
+        figure = kit.cached(data, draw, against, colouring, gamma)
         chosen = _chart(figure, f"return-by-{against}", ("points",))
         if data.ds.n_episodes > overview.MAX_POINTS:
             st.caption(f"Up to {overview.MAX_POINTS:,} of {data.ds.n_episodes:,} episodes: a sample, and the extremes.")
@@ -96,6 +104,12 @@ def brushed_bounds(values: Array, left: float, right: float) -> tuple[Any, Any] 
     if np.array_equal(inside, (values >= low) & (values <= high)):
         return low, high
     return values[inside].min().item(), values[inside].max().item()  # a value lies on a round edge
+
+
+def _series(ds: Dataset, colouring: Colouring) -> list[Series]:
+    if colouring.label is None:
+        return end_series(ds.end_codes, ds.complete)
+    return label_series(group_episodes(ds, colouring.label, 1.0, colouring.with_incomplete), ds.complete)
 
 
 def _chart(figure: go.Figure, key: str, modes: tuple[str, ...]) -> Any:

@@ -95,7 +95,9 @@ def _widget(option: SelectionOption, data: kit.Data) -> None:
         st.pills(label, ends, selection_mode="multi", **common)
     elif option.many:
         choices = list(dict.fromkeys([*(value or ()), *_choices(option, data)]))
-        st.multiselect(label, choices, placeholder="Any", accept_new_options=True, select_all=False, **common)
+        st.multiselect(
+            label, choices, placeholder="Any", accept_new_options=True, select_all=False, wrap=True, **common
+        )
     elif option.kind is bool:
         words = {True: "Complete only", False: "Incomplete only"}
         st.selectbox(label, list(words), None, format_func=words.__getitem__, placeholder="Any", **common)

@@ -38,8 +38,8 @@ def transform_section(data: kit.Data) -> None:
             offered = list(ds.named_columns(extras=True)) if name == "drop" else []
             choices = list(dict.fromkeys([*_texts(name), *offered]))
             settings = {"placeholder": placeholder, "help": _HELP[name], **_bound(name)}
-            st.multiselect(LABELS[name], choices, accept_new_options=True, select_all=False, **settings)
-        st.caption("It applies after the repairs and before the selection. The source is never changed.")
+            st.multiselect(LABELS[name], choices, accept_new_options=True, select_all=False, wrap=True, **settings)
+        st.caption("The selection below sees the result.")
         if transform:
             look: dict[str, Any] = {"type": "tertiary", "icon": ":material/undo:"}
             st.button("Undo the transform", on_click=change_view, kwargs={"transform": {}}, **look)

@@ -7,6 +7,8 @@ import numpy as np
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from inspector.analysis.groups import distinct_values
+from inspector.analysis.labels import label_columns, label_values, main_labels
 from inspector.analysis.source_names import short_names
 from inspector.checks.findings import Report
 from inspector.core.dataset import Dataset
@@ -17,6 +19,7 @@ PAGE_ROWS = 500
 _VISIBLE_ROWS = 5
 _ROWS_ABOVE = 2  # the chosen one, after a jump
 _FLAG = "⚑"
+_OWN_COLUMNS = ("#", "# in source", "Length", "Return", "End", "Source", _FLAG)
 # label -> (what is sorted, direction)
 _ORDERS = {
     "Episode number": ("number", 1),
@@ -40,8 +43,12 @@ def choose_episode(data: kit.Data, gamma: float, report: Report | None, controls
     """Draw the table, and its pickers into `controls`. Returns the chosen episode."""
     ds, returns = data.ds, kit.returns(data, gamma)
     orders = [label for label, (measure, _) in _ORDERS.items() if returns is not None or measure != "return"]
+    orders += list(_label_orders(ds))
     with controls:
-        explanation = "Incomplete episodes and returns that are not finite come last in an order by return."
+        explanation = (
+            "Incomplete episodes and returns that are not finite come last in an order by return. A label is an "
+            "extra's value on the episode's last step."
+        )
         order = kit.bound(st.selectbox, "Order", "order", orders, on_change=_forget_place, help=explanation, width=160)
 
     def listed(ds: Dataset, order: str, within: tuple[str, float, float] | None, _gamma: float) -> Indices:
@@ -69,14 +76,35 @@ def choose_episode(data: kit.Data, gamma: float, report: Report | None, controls
 
 def listed_episodes(ds: Dataset, returns: Array | None, order: str, within: tuple[str, float, float] | None) -> Indices:
     measures = {"number": np.arange(ds.n_episodes), "length": ds.lengths, "return": returns}
-    measure, direction = _ORDERS[order]
-    keys = direction * np.asarray(measures[measure])
-    last = ~(ds.complete & np.isfinite(keys)) if measure == "return" else np.zeros(len(keys), bool)
-    episodes = np.lexsort((keys, last))
+    if order in _ORDERS:
+        measure, direction = _ORDERS[order]
+        keys = np.asarray(measures[measure])
+        last = ~(ds.complete & np.isfinite(keys)) if measure == "return" else np.zeros(len(keys), bool)
+    else:
+        label, direction = _label_orders(ds)[order]
+        distinct, keys = distinct_values(label_values(ds, label))
+        last = (distinct != distinct)[keys]  # NaN
+    episodes = np.lexsort((direction * keys, last))
     if within is None:
         return episodes
     values = np.asarray(measures[within[0]])[episodes]
     return episodes[(values >= within[1]) & (values <= within[2])]
+
+
+def _label_orders(ds: Dataset) -> dict[str, tuple[str, int]]:
+    arrows = {"↑": 1, "↓": -1}
+    return {f"{label} {arrow}": (label, sign) for label in label_columns(ds) for arrow, sign in arrows.items()}
+
+
+def _label_cells(data: kit.Data, episodes: Indices, order: str) -> dict[str, Any]:
+    """Give the columns of the main labels, after that of the label that the episodes are ordered by."""
+    ordering = [] if order in _ORDERS else [_label_orders(data.ds)[order][0]]
+    columns: dict[str, Any] = {}
+    for label in dict.fromkeys([*ordering, *main_labels(data.ds)]):
+        values = kit.cached(data, label_values, label)[episodes]
+        cells = list(map(kit.values_text, values)) if values.dtype == object else values
+        columns[f"extras.{label}" if label in _OWN_COLUMNS else label] = cells
+    return columns
 
 
 def _within(has_returns: bool) -> tuple[str, float, float] | None:
@@ -120,6 +148,7 @@ def _table(data: kit.Data, episodes: Indices, page: _Page, returns: Array | None
     if report is not None and (flagged := flagged_episodes(ds, report)).any():
         columns[_FLAG] = np.where(flagged[episodes], _FLAG, "")
     columns["End"] = [f"{ds.ends[i]}{'' if ds.complete[i] else ' (incomplete)'}" for i in episodes]
+    columns |= _label_cells(data, episodes, listing[1])
     if len(ds.sources) > 1:
         columns["Source"] = np.array(short_names(ds.sources))[ds.source_numbers[episodes]]
     key = f"episode-table-{page.number}"  # while it stays, the table keeps its scrolling and its own sorting
