@@ -17,6 +17,7 @@ from inspector.core.indices import Array
 from tests.published import tfrecords
 
 FRAME_SHAPE = (84, 84, 3)
+_CARTPOLE_SIZE = 4
 _ROW_GROUP = 2**16
 _FRAMES_AT_ONCE = 1000
 
@@ -134,11 +135,12 @@ def pickled_arrays(steps: Steps, path: Path) -> Path:
 
 
 def pickled_steps(steps: Steps, path: Path) -> Path:
-    """A list of (observation, action, reward, next observation, done), as a home-made replay buffer holds it."""
-    observations, columns = list(steps.observations), steps.columns()
-    dones = (columns["terminals"] | columns["timeouts"]).tolist()
-    following = [-observations[row] if done else observations[row + 1] for row, done in enumerate(dones)]
-    rows = zip(observations, steps.actions, steps.rewards.tolist(), following, dones, strict=True)
+    """Pickle a list of (observation, action, reward, next observation, done), as a home-made CartPole buffer does."""
+    observations, columns = steps.observations[:, :_CARTPOLE_SIZE].copy(), steps.columns()
+    dones = columns["terminals"] | columns["timeouts"]
+    following = np.where(dones[:, None], -observations, np.roll(observations, -1, axis=0))
+    actions = (steps.actions[:, 0] > 0).astype(int).tolist()
+    rows = zip(observations, actions, steps.rewards.tolist(), following, dones.tolist(), strict=True)
     path.write_bytes(pickle.dumps(list(rows)))
     return path
 

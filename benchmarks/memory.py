@@ -33,6 +33,7 @@ ONE_JOB_COLUMNS = ("Job", "Seconds", "Read, MB", "Added, MB", "Peak, MB", "Targe
 _MOST_GROWTH = 12
 _IMAGES_PEAK = 10**9
 _MOST_TIMES_THE_ARRAYS = 3
+_PICKLED_STEPS, _MOST_TIMES_THE_PICKLE = 500_000, 8
 _EXPORT_BYTES = 50 * 10**6
 
 
@@ -84,6 +85,11 @@ def read_whole(steps: Steps, folder: Path) -> Iterator[Row]:
         small = write(steps.first(1), folder / "small")
         usage = measure(_opening, opening.totals, small, write(steps, folder / write.__name__))
         yield _row(f"Open {name}", usage, verdict(f"{most / 1e6:,.0f} MB added", usage.added < most))
+    part = steps.up_to(_PICKLED_STEPS)
+    small, path = files.pickled_steps(steps.first(1), folder / "small"), files.pickled_steps(part, folder / "tuples")
+    usage, most = measure(_opening, opening.totals, small, path), _MOST_TIMES_THE_PICKLE * path.stat().st_size
+    target = verdict(f"{most / 1e6:,.0f} MB added", usage.added < most)
+    yield _row(f"Open a pickle of {part.n_steps:,} tuples", usage, target)
     small, path = files.d3rlpy_1(steps.first(1), folder / "small"), files.d3rlpy_1(steps, folder / "flat")
     ours, target = measure(_opening, opening.totals, small, path), ""
     if find_spec("d3rlpy"):

@@ -18,7 +18,8 @@ from inspector.containers.handles import HANDLES
 from inspector.core.cache import CACHE
 
 _MOST_EPISODES = 2500  # a peer takes minutes for 50,000 episodes that are stored one by one
-_MOST_PICKLED_STEPS = 200_000
+_MOST_PICKLED_STEPS = 100_000
+_MOST_TIMES_UNPICKLING = 2.5
 
 
 def flat(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
@@ -56,7 +57,8 @@ def pickles(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
     part = steps.up_to(_MOST_PICKLED_STEPS)
     path = files.pickled_steps(part, folder / "steps")
     ours = Entrant(partial(totals, path), lambda found: {name: found[name] for name in ("lengths", "returns")})
-    yield Race(f"Open a pickle of {part.n_steps:,} tuples", ours, Entrant(unpickle))
+    peer = Peer("`pickle.load` and stacking", "pickle", lambda: Entrant(unpickle), 1 / _MOST_TIMES_UNPICKLING)
+    yield Race(f"Open a pickle of {part.n_steps:,} tuples", ours, None, [peer], lambda _: unpickle())
 
 
 def processes(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:

@@ -36,6 +36,9 @@ _WRAPPED = (  # whose first argument is all that matters
     "torch._utils._rebuild_parameter",
     "torch._utils._rebuild_parameter_with_state",
 )
+_TEXT = {str}
+_ATTRIBUTES = (dict, type(None))
+_SMALL_PARTS, _SMALL_BYTES = 8, 1024  # their product in values stays below MAX_EXPANSION
 _MAX_KEY_CHARACTERS = 1000
 
 
@@ -59,6 +62,12 @@ class Settler:
     def settle(self, value: Any, depth: int = 0) -> Any:
         if type(value) in _PLAIN:
             return value
+        if depth < MAX_DEPTH and (size := _small_size(value)) is not None:
+            # Most of a list of steps. Remembering each would cost more than counting it as a repeat.
+            self._repeated += size
+            if depth >= self._deepest:
+                self._deepest = depth + 1
+            return value
         if (done := self._done.get(id(value))) is not None:
             self._repeated += done[1]
             self._deepest = max(self._deepest, depth + done[2])
@@ -68,7 +77,7 @@ class Settler:
         if depth > MAX_DEPTH:
             require_depth(depth, self.name)
         if type(value) is Record and (numbers := numbers_of(value)) is not None:
-            # Most of a pickle of steps, and with nothing inside to keep track of.
+            # An array has nothing inside to keep track of.
             self._distinct += (size := numbers.nbytes // VALUE_BYTES)
             self._done[id(value)] = (numbers, size, 0, value)
             if depth > self._deepest:
@@ -131,7 +140,7 @@ class Settler:
         return tables.pickled_frame(tree, self.name) if kind in _FRAMES else tree
 
     def _attributes(self, state: Any, depth: int) -> dict[str, Any]:
-        if type(state) is tuple and len(state) == 2 and type(state[1]) is dict and type(state[0] or {}) is dict:
+        if type(state) is tuple and len(state) == 2 and type(state[1]) is dict and type(state[0]) in _ATTRIBUTES:
             state = (state[0] or {}) | state[1]  # __dict__ and __slots__
         state = self.settle(state, depth - 1)
         return state if isinstance(state, dict) else {} if state is None else {"state": state}
@@ -200,6 +209,26 @@ class Settler:
             return []
         settled = np.fromiter(items, object, len(items)).reshape(array.shape)
         return settled if all(type(item) is str for item in items) else settled.tolist()
+
+
+def _small_size(value: Any) -> int | None:
+    """Count the values of a small array of numbers, or of a short tuple, list or dict of those and of plain values."""
+    kind = type(value)
+    if kind is np.ndarray:
+        parts: Any = (value,)
+    elif (kind is tuple or kind is list) and len(value) <= _SMALL_PARTS:
+        parts = value
+    elif kind is dict and len(value) <= _SMALL_PARTS and _TEXT.issuperset(map(type, value)):
+        parts = value.values()
+    else:
+        return None
+    size = len(parts)
+    for part in parts:
+        if type(part) not in _PLAIN:
+            if type(part) is not np.ndarray or part.nbytes > _SMALL_BYTES or part.dtype.hasobject:
+                return None
+            size += part.nbytes // VALUE_BYTES
+    return size
 
 
 def _is_mapping(value: Any, state: Any) -> bool:

@@ -4,6 +4,8 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -43,7 +45,9 @@ def record_columns(records: Sequence[Any], name: str = "", depth: int = 0) -> di
     kinds = set(map(type, records))
     if kinds <= {tuple, list} and len(set(map(len, records))) == 1:
         require_fields(len(records[0]), name or "A step")
-        cells: Mapping[Any, Sequence[Any]] = by_position(list(zip(*records, strict=True)))
+        cells: Mapping[Any, Sequence[Any]] = by_position(
+            [list(map(itemgetter(i), records)) for i in range(len(records[0]))]
+        )
     else:
         rows = records if kinds == {dict} else [_parts(record) for record in records]
         keys = dict.fromkeys(chain.from_iterable(rows))
@@ -65,9 +69,9 @@ def cell_columns(cells: Sequence[Any], name: str, depth: int = 0) -> Nested[Colu
             return record_columns(cells, name, depth)
         if isinstance(first, str | bytes):
             return ArrayColumn(np.fromiter((c if type(c) is bytes else _as_text(c) for c in cells), object, len(cells)))
-        missing = np.array([cell is None for cell in cells])
-        if not missing.any():
+        if NoneType not in set(map(type, cells)):
             return _numbers(cells, name)
+        missing = np.array([cell is None for cell in cells])
         zero = np.zeros_like(_array(first))
         return NullableColumn(_numbers([zero if cell is None else cell for cell in cells], name), missing)
     except _IrregularError as error:

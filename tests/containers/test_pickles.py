@@ -9,8 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as numpy_st
 
 from inspector.containers.opening import open_source
+from inspector.containers.pickles import machine
 from inspector.core.errors import LimitError, ReadError
 from tests.containers.helpers import ARRAYS, npy_header, plain, write_zip
 
@@ -58,6 +62,42 @@ def test_an_object_gives_the_same_tree_alive_and_pickled(protocol):
 @pytest.mark.parametrize("protocol", range(6))
 def test_named_tuples_are_tuples(protocol):
     assert open_source(pickle.dumps([Step(1, 0.5)], protocol)) == [(1, 0.5)]
+
+
+@given(st.data(), st.sampled_from([3, 4, 5]))
+def test_small_arrays_are_what_pickle_gives_however_they_are_shared(data, protocol):
+    dtypes = st.sampled_from(["f4", "i4", "f8", "u1", "?", ">f4", "f2"])
+    forms = data.draw(st.lists(numpy_st.arrays(dtypes, numpy_st.array_shapes(min_dims=0, min_side=0)), min_size=1))
+    ways = [np.copy, np.asarray, np.transpose, np.flip, np.sum, lambda array: np.broadcast_to(array, array.shape)]
+    chosen = data.draw(st.lists(st.tuples(st.sampled_from(ways), st.sampled_from(forms)), min_size=1))
+    with np.errstate(all="ignore"):
+        values = [way(array) for way, array in chosen * 2]
+    found = open_source(pickle.dumps([*values, "end", *values, "end"], protocol))
+    for got, expected in zip(found, [*values, "end", *values, "end"], strict=True):
+        native = np.asarray(expected).astype(np.asarray(expected).dtype.newbyteorder("="))
+        np.testing.assert_array_equal(got, native, strict=True)
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_long_list_of_steps_is_read_by_the_shortcut(protocol, monkeypatch):
+    states = list(np.random.default_rng(0).normal(size=(5001, 4)))
+    steps = [(states[t], np.int64(t), np.float32(t / 2), states[t + 1], t % 9 == 8) for t in range(5000)]
+    made, record = [], machine.Record.__init__
+    monkeypatch.setattr(machine.Record, "__init__", lambda *args: made.append(record(*args)))
+    np.testing.assert_equal(list(open_source(pickle.dumps([*map(str, range(300)), *steps], protocol)))[300:], steps)
+    assert len(made) < 50  # only the first arrays, and those that a frame or a read cuts in two
+
+
+def test_a_small_array_cannot_claim_more_than_its_data():
+    first, _, rest = pickle.dumps([np.ones(7), np.ones(7)], 4).rpartition(b"K\x07\x85")
+    with pytest.raises(ReadError, match="damaged"):
+        open_source(first + b"K\x08\x85" + rest)
+
+
+def test_a_state_may_be_an_array_and_a_dict():
+    holder = Memory()
+    holder.__getstate__ = lambda: (OBS[1].copy(), {"size": 3})
+    np.testing.assert_equal(plain(open_source(pickle.dumps([OBS[0], holder]))[1]), {"state": [OBS[1], {"size": 3}]})
 
 
 def test_named_tuples_in_memory_keep_their_fields_through_pickling():
@@ -140,8 +180,8 @@ def test_deep_nesting_is_refused(data):
         open_source(b"\x80\x02" + data + b".")
 
 
-def test_lists_that_repeat_each_other_are_refused():
-    value = [0.0] * 10
+@pytest.mark.parametrize("value", [[0.0] * 10, (0.0,), np.zeros(2)])
+def test_lists_that_repeat_each_other_are_refused(value):
     for _ in range(12):
         value = [value] * 10
     with pytest.raises(LimitError, match="same few objects"):

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 from inspector.containers.files import File
 from inspector.containers.limits import require_instructions, require_memory
 from inspector.containers.pickles.records import Name, Record, name_of
+from inspector.containers.pickles.small_arrays import SmallArrays
 
 PERSISTENT = Name("persistent id")
 _WINDOW = 2**16
@@ -50,6 +51,7 @@ class Machine:
         self.stack: list[Any] = []
         self.marks: list[int] = []
         self.memo: dict[int, Any] = {}
+        self.arrays = SmallArrays(self.stack, self.memo)
         self.persistent_ids: list[Any] = []
 
     def tell(self) -> int:
@@ -60,26 +62,27 @@ class Machine:
         return self.window[self.at : self.at + _MARGIN]
 
     def load(self) -> Any:
-        outer = self.stack, self.marks, self.memo  # joblib puts one pickle in the middle of another
+        outer = self.stack, self.marks, self.memo, self.arrays  # joblib puts one pickle in the middle of another
         self.stack, self.marks, self.memo = [], [], {}
+        self.arrays = SmallArrays(self.stack, self.memo)
         while (code := self._run_common()) != pickle.STOP:
             if code not in _RARE:
                 raise ValueError(f"byte {self.tell():,} is no pickle instruction")
             _RARE[code](self)
             self.instructions += _RARE_COST
-        self.instructions += 2 * _RARE_COST
+        self.instructions += _RARE_COST * (2 + self.arrays.lessons)
         value = self.stack.pop()
-        self.stack, self.marks, self.memo = outer
+        self.stack, self.marks, self.memo, self.arrays = outer
         return value
 
     def _run_common(self) -> bytes:  # noqa: C901 - a call for each instruction would double the time
         """Run the instructions that make up most of a large pickle, up to one that is not among them."""
-        stack, memo, window, at = self.stack, self.memo, self.window, self.at
+        stack, memo, arrays, window, at = self.stack, self.memo, self.arrays, self.window, self.at
         push, safe = stack.append, len(window) - _MARGIN
-        floats = 0  # which count twice, since their nine bytes hide how far a run of them was compressed
+        extra = 0  # what instructions cost beyond one each
         for count in range(self.instructions, sys.maxsize):
             if at >= safe:
-                self.at, self.instructions = at, count + floats
+                self.at, self.instructions = at, count + extra
                 self._refill()
                 window, at = self.window, self.at
                 safe = len(window) - _MARGIN
@@ -88,10 +91,16 @@ class Machine:
             code = window[at]
             at += 1
             if code == 0x94:  # MEMOIZE
-                memo[len(memo)] = stack[-1]
-            elif code == 0x68:  # BINGET
-                push(memo[window[at]])
-                at += 1
+                memo[len(memo) + arrays.skipped] = stack[-1]
+            elif code == 0x68 or code == 0x6A:  # BINGET, LONG_BINGET
+                if code == 0x68:
+                    value, at = memo[window[at]], at + 1
+                else:
+                    value, at = memo[_UINT(window, at)[0]], at + 4
+                if type(value) is Name and (end := arrays.read(value, window, at)):
+                    at, extra = end, extra + _RARE_COST
+                else:
+                    push(value)
             elif code == 0x4B:  # BININT1
                 push(window[at])
                 at += 1
@@ -102,7 +111,7 @@ class Machine:
                 stack[-1] = (stack[-1],)
             elif code == 0x47:  # BINFLOAT
                 push(_FLOAT(window, at)[0])
-                at, floats = at + 8, floats + 1
+                at, extra = at + 8, extra + 1  # its nine bytes hide how far a run of floats was compressed
             elif code == 0x28:  # MARK
                 self.marks.append(len(stack))
             elif code == 0x74:  # TUPLE
@@ -121,9 +130,6 @@ class Machine:
             elif code == 0x62 and len(stack) > 1 and type(stack[-1]) is tuple:  # BUILD, as of an array
                 record, state = stack[-2], stack.pop()
                 record.state = state
-            elif code == 0x6A:  # LONG_BINGET
-                push(memo[_UINT(window, at)[0]])
-                at += 4
             elif code == 0x86:  # TUPLE2
                 stack[-2:] = (tuple(stack[-2:]),)
             elif code == 0x4D:  # BININT2
@@ -139,15 +145,31 @@ class Machine:
             elif code == 0x4A:  # BININT
                 push(_INT(window, at)[0])
                 at += 4
+            elif code == 0x7D:  # EMPTY_DICT
+                push({})
+                extra += _RARE_COST
+            elif code == 0x5D:  # EMPTY_LIST
+                push([])
+                extra += _RARE_COST
+            elif code == 0x81:  # NEWOBJ
+                args = stack.pop()
+                stack[-1] = Record(stack[-1], args, True)
+                extra += _RARE_COST
+            elif code == 0x75:  # SETITEMS
+                _set_items(self, self.marked())
+                extra += _RARE_COST
+            elif code == 0x65:  # APPENDS
+                _append(self, self.marked())
+                extra += _RARE_COST
             else:
                 break
-        self.at, self.instructions = at, count + floats
+        self.at, self.instructions = at, count + extra
         return window[at - 1 : at]
 
     def _refill(self) -> None:
         if len(self.window) - self.at <= _MARGIN and (more := self.stream.read(_WINDOW)):
             stored = self.file.stored_behind(self.stream) + self.file.stored_size // _CREDIT
-            require_instructions(self.instructions, stored, self.file.name)
+            require_instructions(self.instructions + _RARE_COST * self.arrays.lessons, stored, self.file.name)
             self.window, self.at = self.window[self.at :] + more, 0
 
     def take(self, count: int) -> bytes:
@@ -214,9 +236,10 @@ def _set_items(machine: Machine, values: list[Any]) -> None:
     if type(target) is Record:
         target.entries = target.entries or {}
         target = target.entries
-    for key, value in zip(values[::2], values[1::2], strict=True):
-        # Hashing a tuple walks all of it, with no guard on depth; a record is hashed by its identity.
-        dict.__setitem__(target, Record(Name("builtins.tuple"), (key,)) if type(key) is tuple else key, value)
+    keys = values[::2]
+    if tuple in map(type, keys):  # hashing a tuple walks all of it, with no guard on depth; a record is hashed by id
+        keys = [Record(Name("builtins.tuple"), (key,)) if type(key) is tuple else key for key in keys]
+    dict.update(target, zip(keys, values[1::2], strict=True))
 
 
 def _dict(machine: Machine) -> None:
@@ -286,17 +309,13 @@ _RARE: dict[bytes, Callable[[Machine], object]] = {
     pickle.BINBYTES8: partial(_sized, 8, bytes),
     pickle.BYTEARRAY8: partial(_sized, 8, bytes),
     pickle.EMPTY_TUPLE: lambda m: m.stack.append(()),
-    pickle.EMPTY_LIST: lambda m: m.stack.append([]),
     pickle.EMPTY_SET: lambda m: m.stack.append([]),
-    pickle.EMPTY_DICT: lambda m: m.stack.append({}),
     pickle.LIST: _pushing(Machine.marked),
     pickle.FROZENSET: _pushing(Machine.marked),
     pickle.DICT: _dict,
     pickle.APPEND: lambda m: _append(m, [m.stack.pop()]),
-    pickle.APPENDS: lambda m: _append(m, m.marked()),
     pickle.ADDITEMS: lambda m: _append(m, m.marked()),
     pickle.SETITEM: lambda m: _set_items(m, m.popped(2)),
-    pickle.SETITEMS: lambda m: _set_items(m, m.marked()),
     pickle.POP: _pop,
     pickle.POP_MARK: Machine.marked,
     pickle.DUP: _pushing(lambda m: m.stack[-1]),
@@ -306,7 +325,6 @@ _RARE: dict[bytes, Callable[[Machine], object]] = {
     pickle.STACK_GLOBAL: _pushing(lambda m: name_of(*map(str.__str__, m.popped(2)))),
     pickle.INST: _pushing(lambda m: _instance([_global(m), *m.marked()])),
     pickle.OBJ: _pushing(lambda m: _instance(m.marked())),
-    pickle.NEWOBJ: _pushing(lambda m: Record(m.stack.pop(-2), m.stack.pop(), True)),
     pickle.NEWOBJ_EX: _pushing(lambda m: Record(m.stack.pop(-3), (*m.stack.pop(-2), *m.stack.pop().values()), True)),
     pickle.BUILD: _build,
     pickle.PERSID: _pushing(lambda m: _persistent(m, m.line().decode())),
