@@ -11,7 +11,7 @@ from inspector.core.display import count
 from inspector.core.episode import StepColumns
 from inspector.core.errors import OptionError
 from inspector.core.evidence import Metadata, Stored
-from inspector.core.indices import Indices, Mask
+from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import Nested, first_leaf, map_leaves
 from inspector.core.views import Mapped, cast
 from inspector.loader.build.episodes import Transitions, cut, transitions_of
@@ -119,7 +119,7 @@ def _final_observations(steps: Steps, transitions: Transitions, offsets: Indices
     cells = timeline.cells(last)
     if "final_observation" in steps.roles:
         columns, rows = steps.final_observations(timeline.cells(offsets[:-1]), cells)
-        has_final = ~blank_rows(first_leaf(columns)[rows])
+        has_final = _is_stated_final(steps, first_leaf(columns)[rows], cells)
         return rows_view(map_leaves(lambda column: _without_gaps(column, rows[has_final]), columns), rows), has_final
     if transitions.after is not None and transitions.closed is not None:
         rows = transitions.after.cells(last)
@@ -137,6 +137,15 @@ def _final_observations(steps: Steps, transitions: Transitions, offsets: Indices
     if steps.spare_rows is not None and "env" in frame.axes and steps.ended is not None:
         has_final &= ~steps.ended[last]  # a vector environment stores the next episode's start there
     return rows_view(steps.following, cells), has_final
+
+
+def _is_stated_final(steps: Steps, finals: Array, cells: Indices) -> Mask:
+    """Mark the rows of the role `final_observation` that are real, given each episode's last cell."""
+    if steps.frame.fit(role_selection(steps.layout, "final_observation").first) is None:
+        # A piece that the time limit cut off an episode does not end in that episode's final observation.
+        return ~blank_rows(finals) & np.isin(cells, steps.timeline.cells(steps.offsets()[1:] - 1))
+    is_zero = np.all(finals == 0, axis=tuple(range(1, finals.ndim)))  # as on every step that ends no episode
+    return ~blank_rows(finals) & (~is_zero | steps.ended_cells()[cells])
 
 
 def _has_next(steps: Steps, cells: Indices) -> Mask:

@@ -178,7 +178,11 @@ def has_episode_rewards(layout: Layout) -> bool:
         return "episode" in layout.axes and guide.column.shape[layout.axes.startswith("step") :][:1] == (n,)
     if guide.offsets is not None:
         return n == len(guide.offsets) - 1 != len(guide.column)
-    return 1 < n < len(guide.column) / 2 and len(_marked_bounds(layout, len(guide.column))) == n + 1
+    if not 1 < n < len(guide.column) / 2:
+        return False
+    if "length" in layout.fields:
+        return len(_column(layout, "length")) == n
+    return len(_marked_bounds(layout, len(guide.column))) == n + 1
 
 
 def stated_offsets(layout: Layout, n: int) -> Indices:

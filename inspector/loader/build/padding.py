@@ -25,18 +25,25 @@ def empty(timeline: Timeline, columns: Sequence[Column]) -> Mask:
     return marks
 
 
-def repeated(timeline: Timeline, columns: Sequence[Column]) -> Mask:
-    """Mark the cells at the end of each stretch that repeat the cell before."""
+def repeated(timeline: Timeline, columns: Sequence[Column], before: Column | None) -> Mask:
+    """Mark the cells at the end of each stretch that repeat the cell before.
+
+    With T + 1 observations, `before` has the one before each cell, and the last of `columns` the one after it. The
+    first cell in which the two are equal is then padding too.
+    """
     stops, lengths = timeline.bounds[1:], np.diff(timeline.bounds)
-    counts = _count_copies(timeline, columns, stops - 1, lengths, -1) - 1
+    counts = _count_copies(timeline, [*columns, before] if before else columns, stops - 1, lengths, -1) - 1
+    if before is not None:
+        last = timeline.cells(stops - 1)
+        counts += equal_rows(before[last], columns[-1][last]) & (counts + 1 < lengths)
     return _marked(timeline, stops - counts, counts)
 
 
-def filler(timeline: Timeline, columns: Sequence[Column]) -> Mask:
+def filler(timeline: Timeline, columns: Sequence[Column], front_columns: Sequence[Column]) -> Mask:
     """Mark the cells at one edge of the stretches in which each column holds one value throughout, such as 0 or NaN."""
     bounds, lengths = timeline.bounds, np.diff(timeline.bounds)
     behind = _count_filler(timeline, columns, bounds[1:] - 1, lengths, -1)
-    in_front = _count_filler(timeline, columns, bounds[:-1], lengths, 1)
+    in_front = _count_filler(timeline, front_columns, bounds[:-1], lengths, 1)
     # Episodes that all begin at the origin are not padded, and a state of one number may well start at 0.
     if np.ptp(in_front) and in_front.sum() > behind.sum() and not is_scalar(columns[-1]):
         return _marked(timeline, bounds[:-1], in_front)

@@ -1,6 +1,6 @@
 """A Layout's fields by cells, and the order of its steps. Each part is worked out when it is first needed."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -87,13 +87,16 @@ class Steps:
             return np.zeros(timeline.n)  # it lands on a step only once the episodes are known
         return timeline.arranged(self._by_cell(role))
 
-    def numbers(self) -> list[Column]:
-        """List the numeric columns of the reward, the action and the observation by cells, in that order."""
+    def numbers(self, at_step: bool = False) -> list[Column]:
+        """List the numeric columns of the reward, the action and the observation by cells, in that order.
+
+        Of T + 1 observations, the one in the first cell after an episode is still real. So these are the observations
+        that follow each cell, unless `at_step` is set.
+        """
         has_rewards = "reward" in self.roles and not self.is_per_episode("reward")
         values = [self.single("reward")] if has_rewards else list[Any]()
         values += [self.columns(role) for role in ("action", "next_observation") if role in self.roles]
-        # Where T + 1 observations are stored, the one in the first unused cell is still real.
-        values.append(self.columns("observation") if self.spare_rows is None else self.following)
+        values.append(self.columns("observation") if self.spare_rows is None or at_step else self.following)
         return [column for value in values for _, column in leaves(value) if column.is_numeric and column.row_bytes]
 
     @cached_property
@@ -133,15 +136,16 @@ class Steps:
             if all(fit(field) is not None for _, field in leaves(selection.value)):
                 columns: Any = map_leaves(fit, selection.value)
                 return self._like_observations("final_observation", columns), last_cells
-        if n_stored == len(last_cells):
-            rows = ranks(last_cells)
-        elif not np.ptp(lengths) and n_stored * lengths[0] == frame.n:  # a row for each episode that there is room for
-            rows = first_cells // lengths[0]
-        else:
+        rows = ranks(first_cells)
+        # Episodes that overlap in time may be listed as they began or as they ended, and nothing tells which.
+        is_in_order = n_stored == len(rows) and (frame.of_episodes or np.array_equal(rows, ranks(last_cells)))
+        if not is_in_order and (np.ptp(lengths) or n_stored * lengths[0] != frame.n):
             raise MappingError(
-                f"{self._name('final_observation')} has {n_stored:,} rows for {len(last_cells):,} episodes. "
-                "Leave final_observation unused in `fields`."
+                f"The {n_stored:,} rows of {self._name('final_observation')} cannot be matched to the "
+                f"{len(rows):,} episodes. Leave final_observation unused in `fields`."
             )
+        if not is_in_order:  # a row for each episode that there is room for
+            rows = first_cells // lengths[0]
         return self._like_observations("final_observation", map_leaves(lambda f: f.column, selection.value)), rows
 
     @cached_property
@@ -248,8 +252,14 @@ class Steps:
         """Mark the steps of `stored` that this kind of padding takes out."""
         if kind == "after_end":
             return padding.after_end(self.stored, self.stored.arranged(self.ended_cells()))
-        find = {"filler": padding.filler, "repeated": padding.repeated, "empty": padding.empty}[kind]
-        return find(self.stored, columns) if (columns := self.numbers()) else np.zeros(self.stored.n, bool)
+        if not (columns := self.numbers()):
+            return np.zeros(self.stored.n, bool)
+        if kind == "empty":
+            return padding.empty(self.stored, columns)
+        at_step = self.numbers(at_step=True)
+        if kind == "filler":
+            return padding.filler(self.stored, columns, at_step)
+        return padding.repeated(self.stored, columns, None if self.spare_rows is None else at_step[-1])
 
     @property
     def _has_own_bounds(self) -> bool:
@@ -347,4 +357,4 @@ class Steps:
 
 
 def _any(flags: dict[str, Mask]) -> Mask | None:
-    return np.any(list(flags.values()), axis=0) if flags else None
+    return reduce(np.logical_or, flags.values()) if flags else None

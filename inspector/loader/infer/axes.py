@@ -80,7 +80,12 @@ def _grid_shape(draft: Draft) -> _Shape | None:
         is_per_episode = (
             offsets is None and rewards.shape == shape[:1] and (observations.ndim > 2 or guide.dtype.kind in "iu")
         )
-        return shape if is_per_episode and (_padded_axis(draft, shape) or (0,))[0] else None
+        if not is_per_episode:
+            return None
+        has_step_flags = any(c.shape == shape[:1] and is_flag(c[:]) and as_flag(c[:], "").mean() < 0.5 for c in flags)
+        may_be_grid = observations.ndim > 2 and shape[1] >= _LONG_AXIS and not has_step_flags
+        time = _padded_axis(draft, shape) or (_time_axis(draft, shape) if may_be_grid else None)
+        return shape if time and time[0] else None
     if is_padded or any(_is_on(column, shape) for column in flags):
         return shape
     if observations.ndim == 2:  # the widths of (N, 3) observations, actions and rewards may agree by chance
@@ -222,9 +227,8 @@ def _ask_time_axis(draft: Draft, shape: _Shape) -> tuple[int, str]:
 def _streams_are_episodes(draft: Draft, shape: _Shape, time: int) -> bool:
     """Tell padded or equally long episodes from environments, whose steps go on after an end."""
     if (ends := _ends(draft, shape)) is None:
-        return not draft.has("first") and bool(
-            time or any(draft.column(r).ndim == 1 for r in END_ROLES if draft.has(r))
-        )
+        has_lone_flags = any(draft.column(role).ndim == 1 for role in END_ROLES if draft.has(role))
+        return not draft.has("first") and bool(time or has_lone_flags or _has_padded_columns(draft, shape))
     ends = ends if time else ends.T
     if not ends[:, :-1].any():
         return bool(time or ends[:, -1].all())
@@ -238,6 +242,14 @@ def _streams_are_episodes(draft: Draft, shape: _Shape, time: int) -> bool:
     return all(equal_rows(own, own[:1]).all() for own in rows) and (
         bool(early) or bool(time and ends.any(axis=1).all())
     )
+
+
+def _has_padded_columns(draft: Draft, shape: _Shape) -> bool:
+    """Tell whether the columns of a time-major grid end in runs of filler that differ in length."""
+    if draft.field("observation").offsets is not None or draft.column("observation").ndim < 3:
+        return False
+    counts = draft.changed(axes="step,episode").steps.padding_cells("filler").reshape(shape[1], -1).sum(axis=1)
+    return bool(np.ptp(counts) > 1)
 
 
 def _item_length(draft: Draft) -> int:

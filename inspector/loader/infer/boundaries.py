@@ -32,7 +32,7 @@ class _Mark(NamedTuple):
 
 def find_lengths(draft: Draft) -> Draft:
     """Take a list of lengths that adds up to the steps of flat arrays."""
-    reference = draft.field(reference_role(draft.layout))
+    reference = draft.field(_counted_role(draft))
     if draft.layout.axes != "step" or reference.offsets is not None or not draft.is_open("length"):
         return draft
     fitting = [name for name in _length_lists(draft) if draft.spare[name].column[:].sum() == len(reference.column)]
@@ -52,8 +52,13 @@ def require_lengths(draft: Draft) -> Draft:
     return draft.changed({"length": names[0]}) if names else draft
 
 
+def _counted_role(draft: Draft) -> str:
+    """Choose a role with one row for each step. The reward may yet turn out to be one for each episode."""
+    return "action" if draft.has("action") else reference_role(draft.layout)
+
+
 def _length_lists(draft: Draft) -> list[str]:
-    n = len(draft.column(reference_role(draft.layout)))
+    n = len(draft.column(_counted_role(draft)))
     columns = {name: draft.spare[name].column for name in draft.named("length")}
     return [name for name, c in columns.items() if 0 < len(c) < n and is_scalar(c) and are_counts(c[:])]
 

@@ -90,6 +90,8 @@ class Draft:
 
     def changed(self, fields: Mapping[str, Any] | None = None, **changes: Any) -> "Draft":
         """Change the layout. `fields` is merged role by role, and None takes a role away."""
+        if not changes and not any(names or self.has(role) for role, names in (fields or {}).items()):
+            return self  # and with it what has been read
         return Draft(replace(self.layout, fields={**self.layout.fields, **(fields or {})}, **changes), self.options)
 
     def assuming(self, text: str, undo: Mapping[str, Any], confirms: bool = False) -> "Draft":

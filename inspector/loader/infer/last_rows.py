@@ -11,7 +11,7 @@ from inspector.loader.build.episodes import blank_actions
 from inspector.loader.errors import UnmappedError
 from inspector.loader.fields import words
 from inspector.loader.infer.draft import Draft, unused
-from inspector.loader.layout import END_ROLES, FLAG_ROLES, Field, NullableColumn, blank_rows, is_scalar
+from inspector.loader.layout import END_ROLES, FLAG_ROLES, Field, NullableColumn, blank_rows, equal_rows, is_scalar
 
 _AS_STEPS = {"last_step_is_transition": True}
 
@@ -73,6 +73,9 @@ def find_closing_rows(draft: Draft) -> Draft:
         return by_blanks
     if options.last_step_is_transition is not None:
         return draft
+    if _end_in_filler_actions(draft):
+        text = "Each episode's last row has the padding's action, so it is taken as the final observation."
+        return _closed(draft, closing_rows="last").assuming(text, _AS_STEPS)
     flagged = np.flatnonzero(steps.ended if steps.is_padded and steps.ended is not None else [])
     if len(flagged) and steps.frame.holds_episodes and np.isin(flagged + 2, steps.timeline.bounds).all():
         text = "Each end flag stands on an episode's last row but one, so the last is taken as the final observation."
@@ -81,6 +84,26 @@ def find_closing_rows(draft: Draft) -> Draft:
         text = f"The rows that {draft.name('done')} marks are taken as steps, not as final observations."
         return draft.assuming(text, {"last_step_is_transition": False})
     return draft
+
+
+def _end_in_filler_actions(draft: Draft) -> bool:
+    """Tell whether T + 1 observations were padded to the width of T actions, so that each last row has no action."""
+    steps = draft.steps
+    if not draft.has("action") or not steps.frame.holds_episodes or not steps.is_padded or steps.spare_rows is not None:
+        return False
+    actions, timeline, stored = first_leaf(steps.columns("action")), steps.timeline, steps.stored
+    last = timeline.cells(timeline.bounds[1:] - 1)
+    padding = np.setdiff1d(stored.cells(stored.bounds[1:] - 1), last)
+    if not len(padding) or len(last) < 3 or not actions.is_numeric:
+        return False
+    filler = actions[padding[:1]]
+    # 0 is a usual choice among discrete actions, and a continuous one may rest there.
+    is_telling = filler.min() < 0 or (
+        actions.dtype.kind == "f" and np.any(actions[timeline.cells(np.maximum(timeline.bounds[1:] - 2, 0))] % 1)
+    )
+    is_unpaid = not draft.has("reward") or steps.is_per_episode("reward")
+    is_unpaid = is_unpaid or bool(np.isin(steps.single("reward")[last], [0, filler.min()]).all())
+    return bool(is_telling and is_unpaid and not np.ptp(filler) and equal_rows(actions[last], filler).all())
 
 
 def _closed(draft: Draft, **changes: Any) -> Draft:
@@ -100,6 +123,8 @@ def _by_blank_actions(draft: Draft) -> Draft | None:
     if not blank_rows(actions[timeline.cells(probes)]).any():
         return None
     rows = blank_actions(steps)
+    if np.isin(rows + 1, offsets).all():  # a closing row that repeats the end flag is no episode of its own
+        offsets = np.setdiff1d(offsets, np.setdiff1d(rows, timeline.bounds))
     rewards = steps.read("reward") if draft.has("reward") else np.zeros(timeline.n)
     no_reward = np.isnan(rewards) | (rewards == 0)
     # Two episodes at least, or a lone NaN that is a defect would be taken for a convention.
@@ -142,9 +167,12 @@ def find_final_observations(draft: Draft) -> Draft:
         field, n_episodes = proposed.field("final_observation"), len(offsets) - 1
         # A buffer of equally long episodes allocates a row for each that it has room for.
         has_room = len(field.column) * offsets[1] == steps.frame.n and not np.ptp(np.diff(offsets))
-        if steps.frame.fit(field) is None and (
-            len(field.column) == n_episodes or has_room or field.offsets is not None
-        ):
+        if (by_cell := steps.frame.fit(field)) is None:
+            fits = len(field.column) == n_episodes or has_room or field.offsets is not None
+        else:  # as a vector environment's infos hold it: blank or zero on the steps that end nothing
+            inner = steps.timeline.cells(np.setdiff1d(np.arange(min(64, offsets[-1])), offsets - 1))
+            fits = by_cell.is_numeric and len(inner) > 0 and not np.nan_to_num(by_cell[inner]).any()
+        if fits:
             try:
                 proposed.steps.final_observations(*(steps.timeline.cells(at) for at in (offsets[:-1], offsets[1:] - 1)))
             except InspectorError:

@@ -39,7 +39,7 @@ def apply_row_options(draft: Draft) -> Draft:
         )
     if late or options.last_step_is_transition is not None:
         changes["closing_rows"] = "none" if options.last_step_is_transition else "last"
-    if options.files is not None:
+    if options.files is not None and draft.field("observation").offsets is not None:
         offsets = draft.steps.frame.offsets.tolist()
         changes["joined"] = range(1, len(offsets) - 1) if options.files == "stream" else ()
         if options.files == "newest" and len(offsets) > 2:

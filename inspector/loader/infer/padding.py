@@ -135,7 +135,9 @@ class _Grid:
     def _is_filler(self, filler: Mask) -> bool:
         if not filler.any() or filler.all() or (filler[:, 0].any() and not np.ptp(filler.sum(axis=1))):
             return False  # episodes that all begin at the origin are not padded
-        value = features(self.steps.columns("observation"), self.cells[filler][:1])
+        edge = self.cells[filler][[0]] if filler[:, 0].any() else self.cells[filler][[-1]]
+        following = None if filler[:, 0].any() else self.steps.following
+        value = features(following or self.steps.columns("observation"), edge)
         if value.dtype.kind == "O" or (value.max() > 0 and (value.size == 1 or value.dtype.kind != "f")):
             return False  # an agent may rest in a cell of a grid world
         # A state of one number may well be the filler's, but then an episode seldom ends in several such steps.

@@ -70,6 +70,12 @@ def _linked_lag(witnesses: Witnesses) -> int | None:
     )
 
 
+def separate_environments_in_items(draft: Draft) -> Draft:
+    """Find the environments before the items are joined, because each goes on from its own last row."""
+    has_items = draft.field("observation").offsets is not None and len(draft.steps.frame.lengths) > 1
+    return separate_environments(refuse_n_step_rows(draft)) if has_items else draft
+
+
 def separate_environments(draft: Draft) -> Draft:
     if draft.steps.frame.is_grid or draft.layout.n_envs > 1 or draft.has("env"):
         return draft

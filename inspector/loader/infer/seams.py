@@ -36,13 +36,14 @@ class _Seams:
     """The cells on either side of each seam. Shape (seams, environments)."""
 
     def __init__(self, draft: Draft) -> None:
-        self.bare = draft.changed(dict.fromkeys(["episode", "env", "first"]), row_order="stored")
+        n_envs = _count_alternating(draft)
+        self.bare = draft.changed(dict.fromkeys(["episode", "env", "first"]), row_order="stored", n_envs=n_envs)
         self.steps = steps = self.bare.steps
         frame, filled = steps.frame, np.flatnonzero(steps.frame.lengths)
         self.items, rows = filled[1:], frame.offsets[filled[1:]]  # the item after each seam, and its first row
         if frame.time_first:
-            self.after = rows[:, None] * frame.width + np.arange(frame.width)
-            self.before = self.after - frame.width
+            self.after = rows[:, None] * frame.width + np.arange(frame.width * n_envs)
+            self.before = self.after - frame.width * n_envs
         else:
             self.after = (rows[:, None] + np.arange(frame.lengths[0])) * frame.width
             self.before = self.after - (frame.lengths[0] - 1) * frame.width - 1
@@ -62,6 +63,16 @@ class _Seams:
         holds = ~self.is_open
         holds[self.is_open] = goes_on
         return np.all(holds, axis=(1,))
+
+
+def _count_alternating(draft: Draft) -> int:
+    """Count the environments that take turns row by row, if every item holds whole rounds of them. Otherwise 1."""
+    frame, n_envs = draft.steps.frame, draft.layout.n_envs
+    if draft.has("env") and not frame.is_grid:
+        envs = ranks(draft.steps.single("env")[:])
+        n_envs = int(envs.max()) + 1
+        n_envs = n_envs if np.array_equal(envs[n_envs:], envs[:-n_envs]) else 1
+    return 1 if frame.is_grid or np.any(frame.lengths % n_envs) else n_envs
 
 
 def _joined(draft: Draft, items: Indices, why: str) -> Draft:
