@@ -27,6 +27,7 @@ DOTS = {
 _PALE_SEQUENTIAL = [[0, "#F2F0F4"], [1, "#9C9CEA"]]
 _PALE_DIVERGING = [[0, "#E9AE72"], [0.5, "#F2F0F4"], [1, "#9C9CEA"]]
 _GRID_COLUMNS = 100  # past this, lines between cells would hide them
+_ROOMY_COLUMNS = 16  # past this, numbers are set smaller, to fit a narrow window
 _LEAST_PIXELS = 135  # below this the axis title runs into the ticks
 _TITLE_PIXELS, _GAP_PIXELS, _FRAME_PIXELS, _NOTE_PIXELS = 26, 6, 80, 72
 
@@ -128,7 +129,8 @@ def _heatmaps(
         trace["hovertemplate"] = f"{hover}<extra>{filler if cells is not real else 'real'}</extra>"
         if numbered:
             words = np.array([[short_number(value) for value in row] for row in numbers.tolist()])
-            font = {"size": 11} | ({} if cells is real else {"color": style.GREY})
+            size = 11 if values.shape[1] <= _ROOMY_COLUMNS else 9.5
+            font = {"size": size} | ({} if cells is real else {"color": style.GREY})
             trace |= {
                 "text": np.where(cells & (real | finite), words, "").tolist(),
                 "texttemplate": "%{text}",

@@ -44,7 +44,7 @@ def test_the_downloads_of_a_chunk_a_sequence_and_packed_rows_equal_what_is_drawn
 
     app.goto("Padding")
     app.choose("Preset", "packed")
-    expected = inspector.pad(ds.select(slice(8)), preset="packed", length=int(ds.lengths[:8].max()))
+    expected = inspector.pad(ds.select(slice(8)), preset="packed", length=2 * int(ds.lengths[:8].max()))
     with np.load(app.download("Download this batch")) as file:
         np.testing.assert_equal({key: file[key] for key in expected}, dict(expected))
         for key in ("seq_idx", "position_ids", "rewards"):

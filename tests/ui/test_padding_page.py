@@ -108,7 +108,7 @@ def test_an_empty_pad_value_is_zero():
 
 def test_packed_rows_show_their_segments_their_attention_and_the_saving():
     ds = dataset(*LENGTHS)
-    at = open_page("padding", ds, preset="packed")
+    at = open_page("padding", ds, preset="packed", row_length=5)
     batch, attention = figures(at)
     assert drawn(batch, "position_ids").tolist() == [[0, 1, 2, 3, 4], [0, 1, 2, 0, 1]]
     allowed = inspector.pad(ds, preset="packed", length=5, names={"attention": "allowed"})["allowed"]

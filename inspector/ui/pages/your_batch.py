@@ -40,7 +40,7 @@ def main() -> None:
         st.button("Open the LunarLander sample", type="primary", on_click=choose_source, args=(BATCH_SAMPLE, False))
         return
     answer, report = st.container(), None
-    left, right = st.columns(2)
+    left, right = st.columns([3, 2])
     with right, kit.card("Another batch" if choice == OWN else "Your own batch"), kit.guard():
         is_alone = kit.pick_flag("Check without the dataset", "alone", help="Only masks and padding, as for tokens.")
         uploader()

@@ -75,7 +75,8 @@ def _length(ds: Dataset, episodes: Indices, preset: PadOptions) -> dict[str, Any
 
 
 def _packing(ds: Dataset, episodes: Indices) -> dict[str, Any]:
-    length = kit.pick_int("Row length", "row_length", 1, _LONGEST, int(ds.lengths[episodes].max()), width=110)
+    usual = 2 * int(ds.lengths[episodes].max())  # so that rows are shared even if all episodes are equally long
+    length = kit.pick_int("Row length", "row_length", 1, _LONGEST, usual, width=110)
     about = "cut drops the steps past the row's length, and with them the ending. split puts them in further rows."
     chosen: dict[str, Any] = {"length": length}
     chosen["pack"] = kit.pick("Longer episodes", "pack", ("cut", "split"), width=130, help=about)

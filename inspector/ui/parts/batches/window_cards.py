@@ -21,7 +21,7 @@ from inspector.ui import kit
 from inspector.ui.parts.batches import shared
 from inspector.ui.parts.batches.window_controls import Choice, fitted_windows, presets_for
 
-_FRAMES, _FRAME_HEIGHT, _STACK_HEIGHT = 10, 72, 150
+_FRAMES, _FRAME_HEIGHT, _STACK_HEIGHT = 10, 72, 128
 _TOKEN_ROLES = ("returns_to_go", "observations", "actions")  # a transformer gets a token for each that it has
 _NO_OTHER = "none"
 
