@@ -1,5 +1,6 @@
 """Parquet with the manifest in its metadata, read a row group at a time."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 from inspector.containers.described.gathering import description, table_tree
 from inspector.containers.described.manifest import MANIFEST, Field
 from inspector.containers.files import File, reading
+from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_memory, require_plausible
 from inspector.containers.tree import Tree
 from inspector.core.cache import BlockColumn
@@ -16,8 +18,8 @@ from inspector.core.indices import Array, Indices, offsets_of
 
 
 def read(file: File) -> Tree | None:
-    with _open(file, None) as parquet:
-        metadata, schema = parquet.metadata, parquet.schema_arrow
+    parquet = _shared(file)[0]
+    metadata, schema = parquet.metadata, parquet.schema_arrow
     if (described := description((schema.metadata or {}).get(MANIFEST.encode()), file)) is None:
         return None
     manifest, fields = described
@@ -25,25 +27,25 @@ def read(file: File) -> Tree | None:
         return None
     groups, numbers = range(metadata.num_row_groups), {field.name: number for number, field in enumerate(fields)}
     offsets = {None: offsets_of([metadata.row_group(group).num_rows for group in groups])} | {
-        marker: offsets_of([_count_marked(_cells(file, metadata, group, numbers[marker])) for group in groups])
+        marker: offsets_of([_count_marked(_cells(file, group, numbers[marker])) for group in groups])
         for marker in {field.only_where for field in fields}
         if marker is not None
     }
-    columns = {f.name: _RowGroups(file, metadata, numbers[f.name], f, offsets[f.only_where]) for f in fields}
+    columns = {f.name: _RowGroups(file, numbers[f.name], f, offsets[f.only_where]) for f in fields}
     return table_tree(manifest, columns)
 
 
 class _RowGroups(BlockColumn):
-    def __init__(self, file: File, metadata: Any, number: int, field: Field, offsets: Indices) -> None:
+    def __init__(self, file: File, number: int, field: Field, offsets: Indices) -> None:
         super().__init__(offsets, field.shape, field.dtype)
         require_plausible(self.shape, self.dtype.itemsize, file.stored_size, file.name)
-        self.file, self.metadata, self.number, self.field = file, metadata, number, field
+        self.file, self.number, self.field = file, number, field
 
     def decode(self, block: int) -> Array:
         n_rows = int(self.offsets[block + 1] - self.offsets[block])
         require_memory(n_rows * self.row_bytes, self.file.name, self.file.stored_size)
         with reading(self.file, "a Parquet file"):
-            array = _cells(self.file, self.metadata, block, self.number)
+            array = _cells(self.file, block, self.number)
             array = array.drop_null() if self.field.only_where else array
             for _ in self.row_shape:
                 array = array.flatten()
@@ -52,12 +54,19 @@ class _RowGroups(BlockColumn):
             return np.array(array.to_numpy(zero_copy_only=False)).reshape(n_rows, *self.row_shape)
 
 
-def _open(file: File, metadata: Any) -> Any:
-    return pq.ParquetFile(pa.OSFile(bytes(file.local_path())), metadata=metadata, page_checksum_verification=True)
+def _shared(file: File) -> tuple[Any, threading.Lock]:
+    """Share one reader between the columns, because opening it takes time for every column of the file."""
+
+    def open_reader() -> tuple[Any, threading.Lock]:
+        stream = pa.OSFile(bytes(file.local_path()))
+        return pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True), threading.Lock()
+
+    return HANDLES.get((file.key, "described parquet"), open_reader)
 
 
-def _cells(file: File, metadata: Any, group: int, number: int) -> Any:
-    with _open(file, metadata) as parquet:  # by position, because a name with a dot would be taken for a path
+def _cells(file: File, group: int, number: int) -> Any:
+    parquet, lock = _shared(file)
+    with lock:  # by position, because a name with a dot would be taken for a path
         return parquet.reader.read_row_group(group, [number], use_threads=False).column(0).combine_chunks()
 
 

@@ -17,6 +17,8 @@ from inspector.exports.checksums import Checksummed
 CHUNK_BYTES = 4 * 2**20
 # Writers pay per column and chunk, so wide rows still come several at a time, up to a larger size.
 _FEW_ROWS, _WIDE_CHUNK_BYTES = 256, 8 * 2**20
+# For the same reason a table of many columns gets this much for each, or its time would grow with their square.
+_COLUMN_BYTES, _MOST_CHUNK_BYTES = 96 * 2**10, 48 * 2**20
 _TEXT_BYTES = 64
 
 
@@ -54,7 +56,8 @@ class Table:
     def chunks(self, growth: int = 1) -> Iterator[Chunk]:
         """Every row once, and at least one chunk. `growth` is how much larger the writer makes a row."""
         row_bytes = self.row_bytes * growth
-        size = max(1, CHUNK_BYTES // row_bytes, min(_FEW_ROWS, _WIDE_CHUNK_BYTES * growth // row_bytes))
+        chunk_bytes = max(CHUNK_BYTES, min(_COLUMN_BYTES * len(self.fields), _MOST_CHUNK_BYTES))
+        size = max(1, chunk_bytes // row_bytes, min(_FEW_ROWS, _WIDE_CHUNK_BYTES * growth // row_bytes))
         for start in track(range(0, max(1, self.n_rows), size), "Writing"):
             yield self.read(start, min(start + size, self.n_rows))
 
