@@ -10,6 +10,7 @@ from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 
+MISMATCH = "Action ranges disagree"
 SAMPLE_ROWS = 4096  # enough to reach an action's bounds, and one read of a compressed file
 _MAX_COMPARED = 8  # of thousands of shards, only a few of each format are read
 _ROUNDING = 1e-3
@@ -43,7 +44,7 @@ def action_mismatch(datasets: Sequence[Dataset], owners: Sequence[str]) -> str |
             cause = (
                 "Stable-Baselines3 stores actions scaled to [-1, 1]" if a.scaled or b.scaled else "One may be scaled"
             )
-            return f"Action ranges disagree: {a}, but {b}. {cause}; `unscale_actions` maps them back to `action_range`."
+            return f"{MISMATCH}: {a}, but {b}. {cause}; `unscale_actions` maps them back to `action_range`."
     return None
 
 

@@ -14,14 +14,54 @@ from inspector.core.errors import OptionError, require_choice
 from inspector.core.indices import Mask, expand_runs, offsets_of
 from inspector.core.joining import join_field
 from inspector.core.nested import Nested
+from inspector.core.views import cast, reshaped
 from inspector.exports.catalog import OPTIONS
+from inspector.exports.losses import last_steps_text
+from inspector.exports.notes import Notes
 
 
 class Adapted:
     def __init__(self, ds: Dataset, target: str) -> None:
         self.ds, self.target = ds, target
         self.losses: list[str] = []
+        self.warnings: list[str] = []
         self.assumptions: list[str] = []
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(tuple(self.losses), tuple(self.warnings), tuple(self.assumptions))
+
+    def with_actions(self) -> Self:
+        if self.ds.actions is None:
+            raise OptionError(
+                f"{self.target} needs actions, and this dataset has none. If the source holds them, name them in "
+                "`fields`. Otherwise export the steps table as parquet."
+            )
+        return self
+
+    def with_scalar_choices(self) -> Self:
+        """Store a discrete action as one integer. Stable-Baselines3 gives it an axis of 1, and at times as a float."""
+        actions, declared = self.ds.actions, self.ds.metadata.action_space
+        if not isinstance(actions, Column) or actions.row_shape not in ((), (1,)) or actions.dtype.kind not in "iuf":
+            return self
+        is_float = actions.dtype.kind == "f"
+        is_choice = not is_float if declared is None else declared.discrete and np.ndim(declared.high) == 0
+        if not is_choice or (is_float and not np.array_equal(actions[:], np.trunc(actions[:]))):
+            return self
+        choices = reshaped(cast(actions, np.int64) if is_float else actions, ())
+        if choices is not actions:
+            self.ds = replace(self.ds, actions=choices)
+            self.assumptions.append("Each discrete action is written as a single integer, without an axis of 1.")
+        return self
+
+    def with_float_rewards(self) -> Self:
+        rewards = self.ds.require_rewards(self.target)
+        if (dtype := np.result_type(rewards.dtype, np.float32)).name != rewards.dtype.name:
+            self.ds = replace(self.ds, rewards=cast(rewards, dtype))
+            self.assumptions.append(
+                f"{self.target} sums rewards in their own dtype, so these {rewards.dtype} ones are written as {dtype}."
+            )
+        return self
 
     def with_numbers(self) -> Self:
         for name, column in self.ds.named_columns().items():
@@ -33,7 +73,7 @@ class Adapted:
         return self
 
     def with_plain(self, *roles: str) -> Self:
-        """These of `observations` and `actions` must each be one array."""
+        """Refuse a dict in any of these roles, which are `observations` and `actions`."""
         for role in roles:
             if isinstance(value := getattr(self.ds, role), dict):
                 raise OptionError(
@@ -55,7 +95,7 @@ class Adapted:
         return self
 
     def with_ends(self, unknown_end: str | None, open_tail: bool = False) -> Self:
-        """Every episode terminated or truncated. With `open_tail`, the very last may stay open."""
+        """Make every episode terminated or truncated. With `open_tail`, the last episode may stay open."""
         _check("unknown_end", unknown_end)
         unknown, unfinished, codes = self.ds.ended(End.UNKNOWN), self.ds.ended(End.OPEN), self.ds.end_codes.copy()
         if unknown.any():
@@ -109,10 +149,11 @@ class Adapted:
         cuts = Cuts(offsets_of(lengths[kept]), codes[kept], ds.has_start[kept])
         finals = ds.final_observations and rows_view(ds.final_observations, kept)
         self.ds = ds.regroup(expand_runs(ds.offsets[:-1], lengths), cuts, finals, ds.has_final[kept], "drop last steps")
-        vanished = f", of which {ds.n_episodes - len(kept):,} had no other step" if len(kept) < ds.n_episodes else ""
+        emptied = ds.n_episodes - len(kept)
+        vanished = f" This removes {count(emptied, 'episode')} with no other step." if emptied else ""
         self.losses.append(
-            "The last step is dropped with its reward, and the episode ends truncated, as `missing_final` says: "
-            f"{count(int(lacking.sum()), 'episode')}{vanished}."
+            "An episode without a final observation loses its last step and ends truncated, as `missing_final` says: "
+            f"{last_steps_text(ds, lacking)}.{vanished}"
         )
 
 
@@ -122,7 +163,7 @@ def _check(option: str, value: str | None) -> None:
 
 
 def _filled_finals(ds: Dataset) -> Nested[Column]:
-    """The final observation where there is one, and else the last observation."""
+    """Give each episode its final observation, or its last observation if it has no final one."""
     lasts = rows_view(ds.observations, ds.offsets[1:] - 1)
     if ds.final_observations is None:
         return lasts

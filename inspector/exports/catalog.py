@@ -77,6 +77,9 @@ OPTIONS = {
     "discrete": Option(bool, "Whether ReAgent actions are discrete. By default, integers are."),
     "terminal_rows": Option(bool, "Whether the timeline keeps each episode's last row."),
     "time_window": Option(int, "Leave out timeline rows that come later than this after their episode's first."),
+    "closing_row": Option(
+        bool, "Whether a truncated episode gets a row for its final observation, so that d3rlpy trains on its last step."
+    ),
     "unknown_end": Option(str, "What to write for an end whose reason was not stored.", ("terminated", "truncated")),
     "missing_final": Option(
         str,
@@ -115,7 +118,7 @@ FORMATS = {
     "hdf5": FormatInfo("HDF5", (".h5", ".hdf5"), "A dataset per column, for h5py."),
     "d4rl": FormatInfo("D4RL", (".hdf5",), "Flat HDF5 arrays with terminals and timeouts.", True, _ENDS),
     "minari": FormatInfo("Minari", ("",), "A dataset folder for minari.load_dataset.", True, _FINALS),
-    "d3rlpy": FormatInfo("d3rlpy", (".h5",), "Episodes for d3rlpy's ReplayBuffer.load.", True, _ENDS),
+    "d3rlpy": FormatInfo("d3rlpy", (".h5",), "Episodes for d3rlpy's ReplayBuffer.load.", True, ("closing_row", *_ENDS)),
     "decision-transformer": FormatInfo(
         "Decision Transformer", (".pkl",), "A pickled list of paths, as its gym experiment reads.", True, _ENDS
     ),

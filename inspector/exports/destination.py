@@ -66,6 +66,11 @@ def staged(path: str | os.PathLike[str], sources: Iterable[str], overwrite: bool
         move_into_place(temporary, target, Path(name, "old"))
 
 
+def target_of(temporary: Path) -> Path:
+    """Return the path that a path from `staged` will be renamed to."""
+    return temporary.parents[2] / temporary.name
+
+
 def files_of(path: Path) -> list[Path]:
     return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 

@@ -15,17 +15,19 @@ from inspector.core.errors import OptionError
 from inspector.exports.catalog import FORMATS, format_of
 from inspector.exports.destination import WriteError, check_destination, files_of, staged
 from inspector.exports.planning import Plan, plan_export, valid_text
-from inspector.exports.tabulating import warn_of
 
 _ESTIMATE_ERROR = 2  # an export is refused for lack of space only if even this many times less would not fit
 
 
 @dataclass(frozen=True)
 class Exported:
+    """What `export` wrote. The three tuples hold a sentence for each note."""
+
     size: int  # bytes
-    verified: bool  # it was read back and compared
-    losses: tuple[str, ...]  # what the file does not hold
-    assumptions: tuple[str, ...]  # what was filled in, or stored in an unusual way
+    verified: bool  # whether the file was read back and compared with the data
+    losses: tuple[str, ...]  # what the source has, and the file or its trainer does not
+    assumptions: tuple[str, ...]  # what was guessed, filled in or stored in an unusual way
+    warnings: tuple[str, ...]  # what is stored, but would mislead a trainer
 
 
 def export(
@@ -37,9 +39,28 @@ def export(
     verify: bool = True,
     **options: Any,
 ) -> Exported:
-    """Write a table, or a library's own format. By default the path's suffix tells the format.
+    """Write a dataset as a table, or in a library's own format. The file appears whole or not at all.
 
-    Whatever the target cannot hold, and whatever is filled in, is an InspectorWarning before writing starts.
+    Each loss, warning and assumption is raised as an InspectorWarning before writing starts.
+
+    Args:
+        ds: The dataset.
+        path: The file to write, or the folder for Minari.
+        format: A kind of file such as "parquet", or a library such as "d3rlpy". By default the suffix of `path`.
+        table: What a row is, such as "steps", "episodes" or "windows". A library's format takes no table.
+        overwrite: Whether to replace an existing file. A source of `ds` is never replaced.
+        verify: Whether to read a steps table or a library's format back and compare it with `ds`.
+        **options: Those of the table or the format, such as `context` or `unknown_end`.
+
+    Returns:
+        An Exported, with `size`, `verified`, `losses`, `warnings` and `assumptions`.
+
+    Example:
+        >>> import tempfile
+        >>> ds = inspector.load("sample_datasets/pendulum.hdf5")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     inspector.export(ds, f"{folder}/steps.parquet").verified
+        True
     """
     require_dataset(ds)
     if not isinstance(path, str | PathLike):
@@ -47,7 +68,7 @@ def export(
     format = format_of(path, format)
     check_destination(path, ds.source_paths, overwrite)
     plan = plan_export(ds, format, table, **options)
-    warn_of((*plan.losses, *plan.assumptions))
+    plan.notes.warn()
     return write_plan(plan, path, overwrite, verify)
 
 
@@ -62,11 +83,11 @@ def write_plan(plan: Plan, path: str | PathLike[str], overwrite: bool = False, v
         if verify and plan.verify is not None:
             plan.verify(temporary)
         size = sum(file.stat().st_size for file in files_of(temporary))
-    return Exported(size, verify and plan.verifiable, plan.losses, plan.assumptions)
+    return Exported(size, verify and plan.verifiable, **vars(plan.notes))
 
 
 def export_bytes(plan: Plan, stem: str = "dataset-v0") -> bytes:
-    """The verified file, for a download. A folder, which is named `stem`, comes as a zip."""
+    """Write and verify a file for a download. A folder is named `stem`, and comes as a zip."""
     with TemporaryDirectory() as folder:
         write_plan(plan, path := Path(folder, stem + FORMATS[plan.format].suffixes[0]))
         if path.is_file():

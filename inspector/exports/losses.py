@@ -7,9 +7,16 @@ import numpy as np
 
 from inspector.batches.batch import Batch
 from inspector.core.dataset import Dataset
-from inspector.core.display import count, listed
+from inspector.core.display import count, listed, number
+from inspector.core.indices import Mask
 from inspector.core.nested import leaves
 from inspector.exports.evidence import MEANINGS, evidence
+
+
+def last_steps_text(ds: Dataset, episodes: Mask) -> str:
+    """Count the last steps of these episodes and sum their rewards: "3 steps with a total reward of 1.5"."""
+    rewards = ds.require_rewards("Summing rewards")[ds.offsets[1:][episodes] - 1]
+    return f"{count(len(rewards), 'step')} with a total reward of {number(rewards.sum(dtype=np.float64))}"
 
 
 def lost_extras(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
@@ -17,8 +24,8 @@ def lost_extras(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
     return [f"These extras are left out: {listed(lost)}."] if lost else []
 
 
-def lost_finals(ds: Dataset) -> list[str]:
-    n = int(ds.has_final.sum())
+def lost_finals(ds: Dataset, kept: Mask | np.bool_ = np.False_) -> list[str]:
+    n = int((ds.has_final & ~kept).sum())
     return [f"Final observations are left out: {count(n, 'episode')}."] if n else []
 
 
@@ -34,6 +41,18 @@ def lost_evidence(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
         for name in evidence(ds)
         if name not in kept
     ]
+
+
+def lost_declarations(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
+    metadata = ds.metadata
+    declared = {
+        "action space": metadata.action_space,
+        "time limit": metadata.max_episode_steps,
+        "frame rate": metadata.fps,
+        "dimension names": metadata.labels,
+    }
+    lost = [name for name, value in declared.items() if value and name not in kept]
+    return [f"What the source declares is left out: its {listed(lost)}."] if lost else []
 
 
 def narrowed_dtypes(ds: Dataset, batch: Batch) -> list[str]:

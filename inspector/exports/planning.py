@@ -14,9 +14,10 @@ from inspector.core.errors import OptionError, require_choice
 from inspector.core.nested import leaves
 from inspector.exports.catalog import FORMATS, TABLES
 from inspector.exports.libraries import LibraryExport
+from inspector.exports.notes import Notes, source_notes
 from inspector.exports.provenance import manifest_text
 from inspector.exports.tables.table import Table
-from inspector.exports.tabulating import build_table, require_known
+from inspector.exports.tabulating import build_table, require_known, table_notes
 from inspector.exports.verifying import verify_steps
 
 
@@ -28,8 +29,7 @@ class Plan:
     arrays: Mapping[str, Column]  # what such a layout holds for each step, by its names
     n_rows: int
     size: int  # estimated bytes
-    losses: tuple[str, ...]  # what the target cannot hold
-    assumptions: tuple[str, ...]  # what is filled in, or stored in an unusual way
+    notes: Notes
     write: Callable[[Path], None]
     verify: Callable[[Path], None] | None  # None unless the export holds whole episodes
 
@@ -39,7 +39,7 @@ class Plan:
 
 
 def plan_export(ds: Dataset, format: str, table: str = "steps", **options: Any) -> Plan:
-    """Raises an InspectorError if this export cannot be made, and names what would work."""
+    """Work out an export without writing it. If it cannot be made, the InspectorError names what would work."""
     require_dataset(ds)
     require_choice("format", format, FORMATS)
     require_choice("table", table, TABLES)
@@ -76,8 +76,7 @@ def plan_table(ds: Dataset, format: str, name: str, options: dict[str, Any], tab
         arrays={},
         n_rows=table.n_rows,
         size=fit.size + len(manifest),
-        losses=(*table.losses, *fit.losses),
-        assumptions=(*table.assumptions, *fit.assumptions),
+        notes=table_notes(ds, table) + Notes(fit.losses, (), fit.assumptions),
         write=lambda path: writer.write(table, path, manifest),
         verify=None if table.layout is None else partial(verify_steps, ds, table),
     )
@@ -96,8 +95,7 @@ def _plan_library(ds: Dataset, format: str, options: dict[str, Any]) -> Plan:
         arrays=dict(leaves(prepared.columns)),
         n_rows=prepared.adapted.ds.n_steps,
         size=prepared.size,
-        losses=tuple(prepared.adapted.losses),
-        assumptions=tuple(prepared.adapted.assumptions),
+        notes=source_notes(ds) + prepared.adapted.notes,
         write=lambda path: prepared.write(path, manifest),
         verify=prepared.verify,
     )

@@ -1,6 +1,5 @@
 """A dataset as a table: by name, in memory, or just its first rows."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,9 @@ from inspector.batches.kinds import KINDS
 from inspector.containers.limits import size_text
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import shape_text
-from inspector.core.errors import InspectorWarning, LimitError, OptionError, require_choice
+from inspector.core.errors import LimitError, OptionError, require_choice
 from inspector.exports.catalog import TABLES
+from inspector.exports.notes import Notes, source_notes
 from inspector.exports.tables.table import Sparse, Table, values_of
 
 if TYPE_CHECKING:
@@ -31,14 +31,27 @@ _BUILDERS = {
 
 
 def table(ds: Dataset, table: str = "steps", **options: Any) -> "pd.DataFrame":
-    """One of the export tables as a DataFrame. A vector stays an array in its cell."""
+    """Build one of the export tables in memory. Its losses are raised as warnings, as by `export`.
+
+    Args:
+        ds: The dataset.
+        table: What a row is, such as "steps", "episodes", "statistics" or "windows".
+        **options: Those of the table, such as `gamma` or `context`.
+
+    Returns:
+        A DataFrame with a row for each step, episode or window. A vector stays an array in its cell.
+
+    Example:
+        >>> ds = inspector.load("sample_datasets/pendulum.hdf5")
+        >>> len(inspector.table(ds, "episodes")) == ds.n_episodes
+        True
     rows = build_table(ds, table, options)
     if (size := rows.n_rows * rows.row_bytes) > MAX_FRAME_BYTES:
         raise LimitError(
             f"This table would take {size_text(size)} of memory, and the limit is {size_text(MAX_FRAME_BYTES)}. "
             "Select fewer episodes, or write it to a file with inspector.export."
         )
-    warn_of((*rows.losses, *rows.assumptions))
+    table_notes(ds, rows).warn()
     return _frame(rows, rows.n_rows)
 
 
@@ -53,7 +66,7 @@ def build_table(ds: Dataset, name: str, options: Mapping[str, Any]) -> Table:
 
 
 def preview(table: Table, rows: int = 10) -> "pd.DataFrame":
-    """The first rows, with each vector, map or list cut to a short text."""
+    """Read the first rows, with each vector, map or list cut to a short text."""
     frame = _frame(table, min(rows, table.n_rows))
     for name in frame.columns:
         if frame[name].dtype == object:
@@ -67,10 +80,8 @@ def require_known(options: Collection[str], known: Collection[str], owner: str) 
         raise OptionError(f"{owner} has no option `{unknown[0]}`. {takes}.")
 
 
-def warn_of(notes: Collection[str]) -> None:
-    """Warn the caller of the public function that calls this."""
-    for note in notes:
-        warnings.warn(note, InspectorWarning, stacklevel=3)
+def table_notes(ds: Dataset, table: Table) -> Notes:
+    return source_notes(ds) + Notes(table.losses, (), table.assumptions)
 
 
 def _frame(table: Table, n_rows: int) -> "pd.DataFrame":

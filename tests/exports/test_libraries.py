@@ -21,7 +21,7 @@ def reopened(ds, folder, format, **options):
 
 
 def losses(ds, format, **options):
-    return " ".join(plan_export(ds, format, **options).losses)
+    return " ".join(plan_export(ds, format, **options).notes.losses)
 
 
 @pytest.mark.parametrize("format", LIBRARIES)

@@ -168,7 +168,7 @@ def test_what_a_table_cannot_hold_is_a_warning(tmp_path, table, options, words):
 
 def test_a_narrower_dtype_is_a_loss():
     ds = Dataset.from_arrays(observations=np.ones((2, 1)), actions=[0, 1], rewards=np.ones(2, "f4"), terminated=[0, 1])
-    assert "Precision is lost: observations from float64 to float32." in plan_export(ds, "npz", "windows").losses
+    assert "Precision is lost: observations from float64 to float32." in plan_export(ds, "npz", "windows").notes.losses
 
 
 def test_an_extra_that_fits_no_table_is_named(tmp_path):

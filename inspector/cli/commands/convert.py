@@ -1,6 +1,6 @@
 """`rl-inspect convert`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,8 @@ from inspector.core.errors import InspectorError
 from inspector.exports.catalog import FORMATS, OPTIONS, TABLES, format_of
 
 if TYPE_CHECKING:
-    from inspector.exports.planning import Plan
+    from inspector.core.dataset import Dataset
+    from inspector.exports.notes import Notes
     from inspector.shards.converting import Target
 
 
@@ -51,7 +52,8 @@ def command(output: str, to: str | None, table: str, overwrite: bool, no_verify:
     ds = open_dataset(request).ds
     with _about_the_target(), terminal.progress():
         plan = plan_export(ds, target, table, **options)
-    _announce(plan, output, target)
+    _print_notes(plan.notes, ds)
+    terminal.note(f"{output} as {target}, {count(plan.n_rows, 'row')}, about {size_text(plan.size)}", "writing:")
     with _about_the_target(), terminal.progress():
         written = write_plan(plan, path, overwrite=overwrite, verify=not no_verify)
     contents = f"{count(ds.n_episodes, 'episode')}, {count(ds.n_steps, 'step')}"
@@ -68,7 +70,7 @@ def _convert_shards(values: Mapping[str, Any], output: str, target: "Target", ov
     folder = check_folder(Path(output).expanduser(), values["sources"], overwrite)
     with open_shards(values) as sharded, _about_the_target(), terminal.progress():
         done = convert_shards(sharded, folder, target, overwrite)
-    _note_fit(done.assumptions, done.losses)
+    _print_notes(done.notes, sharded.whole)
     if done.n_resumed:
         terminal.note(
             f"{done.n_resumed:,} of {count(done.n_files, 'file')} were written by an earlier run.", "resumed:"
@@ -78,19 +80,14 @@ def _convert_shards(values: Mapping[str, Any], output: str, target: "Target", ov
     terminal.line(f"Wrote the folder {output} ({files}) from {contents}.{' Read back, and equal.' * done.verified}")
 
 
-def _announce(plan: "Plan", output: str, target: str) -> None:
-    from inspector.containers.limits import size_text
-    from inspector.core.display import count
-
-    _note_fit(plan.assumptions, plan.losses)
-    terminal.note(f"{output} as {target}, {count(plan.n_rows, 'row')}, about {size_text(plan.size)}", "writing:")
-
-
-def _note_fit(assumptions: Sequence[str], losses: Sequence[str]) -> None:
-    for assumption in assumptions:
-        terminal.note(with_flags(assumption), "assumed:", "cyan")
-    for loss in losses:
-        terminal.note(with_flags(_as_target(loss)), "not kept:", "yellow")
+def _print_notes(notes: "Notes", ds: "Dataset") -> None:
+    """Print every loss, and the other notes unless they were printed when the dataset was opened."""
+    for label, colour, texts in (("assumed:", "cyan", notes.assumptions), ("warning:", "yellow", notes.warnings)):
+        for text in texts:
+            if text not in ds.assumptions:
+                terminal.note(with_flags(_as_target(text)), label, colour)
+    for loss in notes.losses:
+        terminal.note(with_flags(loss if loss in ds.assumptions else _as_target(loss)), "not kept:", "yellow")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from inspector.core.errors import ReadError
 
 MANIFEST = "rl_inspect"  # its name as a column, key, sheet or attribute
 FORMAT_VERSION = 1
+CLOSING_ROWS = "rl_inspect_closing_rows"  # in a d3rlpy export, a flag for each episode whose last row is no step
 
 # A spreadsheet runs a CSV cell that starts like this as a formula, so it gets an apostrophe in front.
 # A leading apostrophe gets one too, which makes that reversible.

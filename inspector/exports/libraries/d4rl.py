@@ -7,7 +7,7 @@ from inspector.core.episode import End
 from inspector.exports.adapting import Adapted
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Hdf5Export
 from inspector.exports.libraries.shared import optional_next_observations, storable_extras, total_bytes
-from inspector.exports.losses import lost_starts
+from inspector.exports.losses import last_steps_text, lost_declarations, lost_starts
 from inspector.exports.positions import LastStepFlags
 from inspector.exports.tables.naming import keyed_leaves
 
@@ -15,9 +15,15 @@ _FIXED_BYTES = 6_000
 
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> Hdf5Export:
-    adapted = Adapted(ds, "D4RL").with_plain("observations", "actions").with_numbers()
-    ds = adapted.with_rewards(missing_rewards).with_ends(unknown_end, open_tail=True).ds
-    adapted.losses += lost_starts(ds)
+    adapted = Adapted(ds, "D4RL").with_actions().with_plain("observations", "actions").with_numbers()
+    ds = adapted.with_scalar_choices().with_rewards(missing_rewards).with_ends(unknown_end, open_tail=True).ds
+    adapted.losses += [*lost_starts(ds), *lost_declarations(ds)]
+    skipped = ds.ended(End.TRUNCATED)
+    skipped[-1] = True
+    adapted.warnings.append(
+        "The file holds every step, but D4RL's qlearning_dataset skips each time-out and the last row: "
+        f"{last_steps_text(ds, skipped)}."
+    )
     columns: dict[str, Any] = {
         "observations": ds.observations,
         "actions": ds.actions,

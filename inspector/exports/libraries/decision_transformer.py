@@ -10,17 +10,17 @@ from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.exports.adapting import Adapted
 from inspector.exports.libraries.pickled import PickleExport
-from inspector.exports.libraries.shared import episode_columns, optional_next_observations, total_bytes
-from inspector.exports.losses import lost_extras, lost_starts
+from inspector.exports.libraries.shared import by_episode, optional_next_observations, total_bytes
+from inspector.exports.losses import lost_declarations, lost_extras, lost_starts
 from inspector.exports.positions import LastStepFlags
 
 _PATH_BYTES = 550  # the keys and array headers of one episode
 
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> PickleExport:
-    adapted = Adapted(ds, "The Decision Transformer").with_plain("observations", "actions").with_numbers()
-    ds = adapted.with_rewards(missing_rewards).with_ends(unknown_end).ds
-    adapted.losses += [*lost_starts(ds), *lost_extras(ds)]
+    adapted = Adapted(ds, "The Decision Transformer").with_actions().with_plain("observations", "actions").with_numbers()
+    ds = adapted.with_rewards(missing_rewards).with_float_rewards().with_ends(unknown_end).ds
+    adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_declarations(ds)]
     columns: dict[str, Any] = {
         "observations": ds.observations,
         **optional_next_observations(adapted),
@@ -37,5 +37,5 @@ def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str
 
 
 def _paths(ds: Dataset, columns: dict[str, Any], label: str) -> Iterator[list[Any]]:
-    for episode in episode_columns(ds, columns, label):
+    for episode, _ in by_episode(ds, columns, {}, label):
         yield [{name: np.array(column[:], order="C") for name, column in episode.items()}]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,92 +20,110 @@ from inspector.exports.writers.hdf5 import create, new_file, put
 DATASET_BYTES = 400  # the header and name of each dataset
 
 
-class Attributes(NamedTuple):
-    """A group, with these attributes."""
-
-    values: Mapping[str, Any]
+class Group(NamedTuple):
+    attributes: Mapping[str, int]
 
 
-# A path in the file, and what is there: a Column, a single value or Attributes.
+# A path in the file, and what is there: a Column, an array, a text or a Group.
 Entry: TypeAlias = tuple[str, Any]
 
 
 @dataclass(eq=False)
 class Hdf5Export(LibraryExport):
+    """A file may have millions of small datasets and groups, so those go through h5py's faster low-level calls."""
+
     entries: Callable[[str], Iterable[Entry]]  # given the label for its progress
 
     def write(self, path: Path, manifest: str) -> None:
         with new_file(path, manifest) as file:
+            root = file.id
             for name, value in self.entries("Writing"):
-                if isinstance(value, Attributes):
-                    file.require_group(name).attrs.update(value.values)
-                elif _is_small(value):
-                    _write_small(file, name, _whole(value))
-                elif isinstance(value, Column):
+                if _is_small(value):
+                    _write_small(root, name, value)
+                elif isinstance(value, Group):
+                    _write_group(root, name, value)
+                elif isinstance(value, str):
+                    file[name] = value
+                else:
                     dataset = create(file, name, value.shape, stored_dtype(value.dtype))
                     for start, rows in _chunks(value, name, "Writing"):
                         put(dataset, start, rows)
-                else:
-                    file[name] = value
 
     def verify(self, path: Path) -> None:
         with h5py.File(path, "r", locking=False) as file:
+            root = file.id
             for name, value in self.entries("Reading back"):
-                if not _holds(file, name, value):
+                if not (_holds_small(root, name, value) if _is_small(value) else _holds(file, name, value)):
                     raise mismatch(path, f"{name} differs")
 
 
-def _chunks(column: Column, name: str, label: str) -> Iterator[tuple[int, Array]]:
-    size = max(1, CHUNK_BYTES // max(1, column.row_bytes))
-    for start in track(range(0, len(column), size), f"{label} {name}"):
-        yield start, as_stored(column[start : start + size], name)
+def _chunks(rows: Array | Column, name: str, label: str) -> Iterator[tuple[int, Array]]:
+    size = max(1, CHUNK_BYTES * len(rows) // max(1, rows.nbytes))
+    for start in track(range(0, len(rows), size), f"{label} {name}"):
+        yield start, as_stored(rows[start : start + size], name)
 
 
 def _is_small(value: Any) -> bool:
-    """A file may have millions of such datasets, and h5py's low-level calls are several times faster for each."""
-    if isinstance(value, Column):
-        return value.is_numeric and 0 < value.nbytes <= CHUNK_BYTES
-    return isinstance(value, int)
-
-
-def _whole(value: Any) -> Array:
-    array = np.asarray(value[:] if isinstance(value, Column) else value)
-    return np.require(array, stored_dtype(array.dtype), "C")
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.dtype.isnative and value.size > 0
 
 
 @cache
-def _creation(dtype: np.dtype[Any]) -> tuple[Any, Any, Any]:
-    dataset, link = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5p.create(h5py.h5p.LINK_CREATE)
+def _type(dtype: np.dtype[Any]) -> Any:
+    return h5py.h5t.py_create(dtype, logical=True)
+
+
+@lru_cache(4096)
+def _space(shape: tuple[int, ...]) -> Any:
+    return h5py.h5s.create_simple(shape)
+
+
+@cache
+def _settings() -> tuple[Any, Any, Any]:
+    """Make the creation settings of a dataset, of a group and of the link to either."""
+    dataset, group = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5p.create(h5py.h5p.GROUP_CREATE)
     dataset.set_obj_track_times(False)
+    group.set_obj_track_times(False)
+    link = h5py.h5p.create(h5py.h5p.LINK_CREATE)
     link.set_create_intermediate_group(True)
     link.set_char_encoding(h5py.h5t.CSET_UTF8)
-    return h5py.h5t.py_create(dtype, logical=True), dataset, link
+    return dataset, group, link
 
 
-def _write_small(file: Any, name: str, array: Array) -> None:
-    kind, settings, link = _creation(array.dtype)
-    dataset = h5py.h5d.create(file.id, name.encode(), kind, h5py.h5s.create_simple(array.shape), settings, link)
-    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, array, kind)
+def _write_small(root: Any, name: str, array: Array) -> None:
+    kind, (settings, _, link) = _type(array.dtype), _settings()
+    dataset = h5py.h5d.create(root, name.encode(), kind, _space(array.shape), settings, link)
+    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.asarray(array, order="C"), kind)
     dataset.close()  # it writes its data only now, and could not report a failure if left to the garbage collector
 
 
-def _holds_small(file: Any, name: str, array: Array) -> bool:
-    dataset, kind, found = h5py.h5d.open(file.id, name.encode()), _creation(array.dtype)[0], np.empty_like(array)
-    if dataset.shape != array.shape or dataset.get_type() != kind:
+def _write_group(root: Any, name: str, group: Group) -> None:
+    kind, (_, settings, link) = _type(np.dtype(np.int64)), _settings()
+    node = h5py.h5g.create(root, name.encode(), link, settings)
+    for key, value in group.attributes.items():
+        h5py.h5a.create(node, key.encode(), kind, _space(())).write(np.array(value, np.int64), kind)
+
+
+def _holds_small(root: Any, name: str, array: Array) -> bool:
+    dataset, kind = h5py.h5d.open(root, name.encode()), _type(array.dtype)
+    if dataset.shape != array.shape or not kind.equal(dataset.get_type()):
         return False
-    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, found, kind)
-    return same_array(found, array)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, found := np.empty(array.shape, array.dtype), kind)
+    return found.tobytes() == array.tobytes()
 
 
 def _holds(file: Any, name: str, value: Any) -> bool:
-    if _is_small(value):
-        return _holds_small(file, name, _whole(value))
+    if isinstance(value, Group):
+        node = h5py.h5g.open(file.id, name.encode())
+        return all(_attribute(node, key) == item for key, item in value.attributes.items())
     node = file[name]
-    if isinstance(value, Attributes):
-        return all(np.array_equal(node.attrs.get(key), item) for key, item in value.values.items())
     stored = node.asstr() if node.dtype.kind == "O" else node
-    if not isinstance(value, Column):
+    if isinstance(value, str):
         return bool(stored[()] == value)
     return (node.shape, node.dtype) == (value.shape, stored_dtype(value.dtype)) and all(
         same_array(stored[start : start + len(rows)], rows) for start, rows in _chunks(value, name, "Reading back")
     )
+
+
+def _attribute(node: Any, key: str) -> int:
+    h5py.h5a.open(node, key.encode()).read(found := np.empty((), np.int64), _type(found.dtype))
+    return int(found)

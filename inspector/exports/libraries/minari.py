@@ -1,28 +1,30 @@
 """Minari: a folder with `data/metadata.json`, and an HDF5 group for each episode in `data/main_data.hdf5`."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from inspector.containers.described.manifest import MANIFEST
-from inspector.core.column import Column, blank_column
+from inspector.core.column import Column, blank
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.evidence import Space
 from inspector.core.joining import join_field
-from inspector.core.nested import Nested, leaves, map_leaves
-from inspector.core.views import Joined, sliced
+from inspector.core.nested import Nested, leaves
 from inspector.exports.adapting import Adapted
-from inspector.exports.libraries.hdf5 import DATASET_BYTES, Attributes, Entry, Hdf5Export
-from inspector.exports.libraries.shared import episode_columns, is_group_name, storable_extras, total_bytes
-from inspector.exports.losses import lost_evidence, lost_starts
+from inspector.exports.destination import target_of
+from inspector.exports.libraries.hdf5 import DATASET_BYTES, Entry, Group, Hdf5Export
+from inspector.exports.libraries.shared import by_episode, concatenated, is_group_name, storable_extras, total_bytes
+from inspector.exports.losses import lost_declarations, lost_evidence, lost_starts
 from inspector.exports.positions import LastStepFlags
 from inspector.exports.tables.naming import keyed_leaves
 from inspector.exports.tables.table import as_stored
@@ -30,6 +32,7 @@ from inspector.exports.tables.table import as_stored
 # The first release that can be told not to store images as JPEG. Earlier ones refuse a dataset that names it.
 _VERSION = "0.5.4"
 _DATA, _METADATA = "data/main_data.hdf5", "data/metadata.json"
+_NAMESPACE = "namespace_metadata.json"
 _GROUP_BYTES, _FIXED_BYTES = 2_000, 6_000
 
 
@@ -40,9 +43,8 @@ class MinariExport(Hdf5Export):
     def write(self, path: Path, manifest: str) -> None:
         (path / _DATA).parent.mkdir(parents=True)
         super().write(path / _DATA, manifest)
-        name = re.sub(r"[^-\w]", "_", path.name)
         facts = {
-            "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",
+            "dataset_id": _dataset_id(target_of(path)),
             "dataset_size": round((path / _DATA).stat().st_size / 1e6, 1),
             MANIFEST: json.loads(manifest),
         }
@@ -55,11 +57,12 @@ class MinariExport(Hdf5Export):
 def prepare(
     ds: Dataset, *, unknown_end: str | None = None, missing_final: str | None = None, missing_rewards: str | None = None
 ) -> MinariExport:
-    adapted = Adapted(ds, "Minari")
+    adapted = Adapted(ds, "Minari").with_actions()
     for keys, _ in (*keyed_leaves(ds.observations), *keyed_leaves(ds.actions)):
         if not all(map(is_group_name, keys)):
             raise OptionError(f"Minari cannot store the name {'.'.join(keys)!r}. Set `format` to hdf5 or parquet.")
-    adapted.losses += [*lost_starts(ds), *lost_evidence(ds)]
+    adapted.losses += [*lost_starts(ds), *lost_evidence(ds), *lost_declarations(ds, kept=["action space"])]
+    adapted.with_scalar_choices()
     ds = adapted.with_rewards(missing_rewards).with_finals(missing_final).with_ends(unknown_end).ds
     columns: dict[str, Any] = {
         "observations": _indexed(ds.observations),
@@ -72,7 +75,7 @@ def prepare(
     if columns["infos"]:
         adapted.assumptions.append("Extras become infos. Their first row, which Minari has from the reset, is zeros.")
     finals = ds.final_observations or {}
-    observations = _with_finals(ds.observations, finals)
+    observations = join_field("observation", [ds.observations, finals], ["the steps", "the final observations"])
     metadata = {
         "total_episodes": ds.n_episodes,
         "total_steps": ds.n_steps,
@@ -90,18 +93,31 @@ def prepare(
 
 
 def _entries(ds: Dataset, columns: dict[str, Any], finals: Nested[Column], label: str) -> Iterator[Entry]:
-    for number, episode in enumerate(episode_columns(ds, columns, label)):
-        final = map_leaves(partial(sliced, start=number, stop=number + 1), finals)
-        episode["observations"] = _with_finals(episode["observations"], final)
-        episode["infos"] = map_leaves(lambda column: Joined([blank_column(1, column), column]), episode["infos"])
-        yield f"episode_{number}", Attributes({"id": number, "total_steps": int(ds.lengths[number])})
-        yield f"episode_{number}/infos", Attributes({})
-        for keys, column in keyed_leaves(episode, (f"episode_{number}",)):
-            yield "/".join(keys), column
+    steps = {"/".join(keys): column for keys, column in keyed_leaves(columns)}
+    lasts = {"/".join(keys): column for keys, column in keyed_leaves(finals, ("observations",))}
+    firsts = {name: blank((1, *c.row_shape), c.dtype) for name, c in steps.items() if name.startswith("infos/")}
+    for number, (episode, final) in enumerate(by_episode(ds, steps, lasts, label)):
+        yield f"episode_{number}", Group({"id": number, "total_steps": len(episode["rewards"])})
+        yield f"episode_{number}/infos", Group({})
+        for name, rows in episode.items():
+            if name in final:
+                rows = concatenated(rows, final[name])
+            elif name in firsts:
+                rows = concatenated(firsts[name], rows)
+            yield f"episode_{number}/{name}", rows
 
 
-def _with_finals(observations: Nested[Column], finals: Nested[Column]) -> Nested[Column]:
-    return join_field("observation", [observations, finals], ["the steps", "the final observations"])
+def _dataset_id(target: Path) -> str:
+    """Name the dataset by its path below Minari's root folder, because Minari lists it only if the two agree."""
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser().resolve()
+    if target.is_relative_to(root):
+        namespace = list(target.relative_to(root).parts[:-1])
+    else:  # another root, whose namespaces Minari has marked
+        namespace = [folder.name for folder in takewhile(lambda at: (at / _NAMESPACE).is_file(), target.parents)][::-1]
+    name = re.sub(r"[^-\w]", "_", target.name)
+    name += "" if re.search(r".-v\d+$", name) else "-v0"
+    # An id that Minari cannot parse would keep it from loading the dataset at all.
+    return "/".join([*namespace, name]) if re.fullmatch(r"[-\w][-\w/]+", "/".join(namespace)) else name
 
 
 def _is_tuple(value: dict[str, Any]) -> bool:
@@ -109,7 +125,7 @@ def _is_tuple(value: dict[str, Any]) -> bool:
 
 
 def _indexed(value: Nested[Column]) -> Nested[Column]:
-    """With the positions of a tuple named as Minari's HDF5 storage names them."""
+    """Name the parts of a tuple as Minari's HDF5 storage does."""
     if not isinstance(value, dict):
         return value
     return {f"_index_{key}" if _is_tuple(value) else key: _indexed(child) for key, child in value.items()}
@@ -136,7 +152,7 @@ def _action_space(adapted: Adapted) -> dict[str, Any]:
 
 
 def _space(value: Nested[Column], name: str, bounds: Space | None = None) -> dict[str, Any]:
-    """Gymnasium's space as Minari serialises it, as wide as the dtype unless bounds are given."""
+    """Describe a Gymnasium space as Minari serialises it, as wide as the dtype unless bounds are given."""
     if isinstance(value, dict):
         parts = {key: _space(child, f"{name}.{key}") for key, child in value.items()}
         return (

@@ -14,7 +14,7 @@ from inspector.core.progress import track
 from inspector.exports.adapting import Adapted
 from inspector.exports.libraries.pickled import PickleExport
 from inspector.exports.libraries.shared import total_bytes, with_axis
-from inspector.exports.losses import lost_evidence, lost_extras, lost_starts
+from inspector.exports.losses import lost_declarations, lost_evidence, lost_extras, lost_starts
 from inspector.exports.positions import LastStepFlags
 from inspector.exports.tables.table import CHUNK_BYTES
 
@@ -25,8 +25,9 @@ _LIVE_BYTES = 500  # and as Python objects
 def prepare(
     ds: Dataset, *, unknown_end: str | None = None, missing_final: str | None = None, missing_rewards: str | None = None
 ) -> PickleExport:
-    adapted = Adapted(ds, "MushroomRL").with_plain("observations", "actions").with_numbers()
+    adapted = Adapted(ds, "MushroomRL").with_actions().with_plain("observations", "actions").with_numbers()
     adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_evidence(ds, kept=["next_observations"])]
+    adapted.losses += lost_declarations(ds)
     ds = adapted.with_rewards(missing_rewards).with_finals(missing_final).with_ends(unknown_end, open_tail=True).ds
     columns: dict[str, Any] = {
         "state": with_axis(ds.observations),

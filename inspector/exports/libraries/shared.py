@@ -1,51 +1,68 @@
 """Columns that several libraries store alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column
 from inspector.core.dataset import Dataset
 from inspector.core.display import count, listed
 from inspector.core.following import next_observations
-from inspector.core.nested import Nested, leaves, map_leaves
+from inspector.core.indices import Array
+from inspector.core.nested import Nested, leaves
 from inspector.core.progress import track
-from inspector.core.views import reshaped, sliced
+from inspector.core.views import Joined, reshaped, sliced
 from inspector.exports.adapting import Adapted
 from inspector.exports.losses import lost_evidence
 from inspector.exports.tables.table import storable
 
 
-def episode_columns(ds: Dataset, columns: Nested[Column], label: str) -> Iterator[Any]:
-    """The columns cut to each episode in turn. Short episodes are read many at a time, which is far faster."""
-    most_rows = CHUNK_BYTES // max(1, sum(column.row_bytes for _, column in leaves(columns)))
-    held: Any = columns
+K = TypeVar("K")
+Rows: TypeAlias = Array | Column  # one episode of one field; a Column only if it is too large to hold
+
+
+def by_episode(
+    ds: Dataset, columns: Mapping[K, Column], finals: Mapping[K, Column], label: str
+) -> Iterator[tuple[dict[K, Rows], dict[K, Rows]]]:
+    """Yield each episode's rows of `columns`, and its one row of `finals`."""
+    pairs = zip(_runs(columns, ds.offsets.tolist()), _runs(finals, range(ds.n_episodes + 1)), strict=True)
+    return track(pairs, label, ds.n_episodes)
+
+
+def _runs(columns: Mapping[K, Column], offsets: Sequence[int]) -> Iterator[dict[K, Rows]]:
+    """Cut the columns at these offsets. Short runs are read many at a time, which is far faster."""
+    most_rows = CHUNK_BYTES // max(1, sum(column.row_bytes for column in columns.values()))
+    held: dict[K, Array] = {}
     first = last = 0
-    for start, stop in track(pairwise(ds.offsets.tolist()), label, ds.n_episodes):
+    for start, stop in pairwise(offsets):
         if stop - start > most_rows:
-            yield _cut(columns, start, stop)
+            yield {name: sliced(column, start, stop) for name, column in columns.items()}
             continue
         if stop > last:
-            first, last = start, min(start + most_rows, ds.n_steps)
-            held = map_leaves(lambda column: ArrayColumn(column[:]), _cut(columns, first, last))
-        yield _cut(held, start - first, stop - first)
+            first, last = start, min(start + most_rows, offsets[-1])
+            held = {name: column.read(first, last) for name, column in columns.items()}
+        yield {name: rows[start - first : stop - first] for name, rows in held.items()}
+
+
+def concatenated(*parts: Rows) -> Rows:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return Joined([part if isinstance(part, Column) else ArrayColumn(part) for part in parts])
 
 
 def total_bytes(columns: Nested[Column]) -> int:
     return sum(column.nbytes * (1 if column.is_numeric else 8) for _, column in leaves(columns))
 
 
-def _cut(columns: Nested[Column], start: int, stop: int) -> Nested[Column]:
-    return map_leaves(lambda column: sliced(column, start, stop), columns)
-
-
 def with_axis(column: Any) -> Column:
-    """A single number per step as a vector of one."""
+    """Give a scalar column an axis of 1."""
     return reshaped(column, column.row_shape or (1,))
 
 
 def optional_next_observations(adapted: Adapted) -> dict[str, Nested[Column]]:
-    """`next_observations` if every step has one. Otherwise nothing, so that none is invented."""
+    """Return `next_observations` only if every step has one, so that none is invented."""
     ds = adapted.ds
     if ds.has_final.all():
         adapted.losses += lost_evidence(ds, kept=["next_observations"])
@@ -60,7 +77,7 @@ def optional_next_observations(adapted: Adapted) -> dict[str, Nested[Column]]:
 
 
 def storable_extras(adapted: Adapted) -> dict[str, Any]:
-    """The extras that an HDF5 group of infos can hold. Those that came from such a group are not nested twice."""
+    """Pick the extras that an HDF5 group can hold. An extra named `infos` is unwrapped, not nested twice."""
     lost: list[str] = []
 
     def kept(group: dict[str, Any]) -> dict[str, Any]:

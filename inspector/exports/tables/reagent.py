@@ -90,7 +90,7 @@ class _Steps:
     """The columns that both tables share, for any rows."""
 
     def __init__(self, ds: Dataset, discrete: bool | None, missing_rewards: str | None) -> None:
-        self.adapted = Adapted(ds, "ReAgent").with_numbers().with_rewards(missing_rewards)
+        self.adapted = Adapted(ds, "ReAgent").with_actions().with_numbers().with_rewards(missing_rewards)
         self.ds = ds = self.adapted.ds
         self.extras = {name: c for name, c in ds.extras.items() if isinstance(c, Column) and _usable(name, c)}
         self.choices = _choices(ds.actions, discrete)

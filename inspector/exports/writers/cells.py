@@ -19,9 +19,10 @@ def flat_array(values: Array) -> Any:
     """An Arrow array of every value in turn. `pyarrow.array` would import pandas, which takes 60 MB."""
     flat = np.ascontiguousarray(values).reshape(-1)
     if flat.dtype.kind == "O":
-        encoded = [text.encode() for text in flat.tolist()]
-        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+        texts = flat.tolist()
+        whole = "".join(texts)
+        lengths = map(len, texts if whole.isascii() else map(str.encode, texts))
+        buffers = [None, pa.py_buffer(np.cumsum([0, *lengths], dtype=np.int32)), pa.py_buffer(whole.encode())]
         return pa.Array.from_buffers(pa.string(), len(flat), buffers)
     data = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat
     return pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(data)])

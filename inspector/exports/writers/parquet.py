@@ -43,7 +43,8 @@ def _writer(stream: Any, schema: Any) -> Any:
         use_dictionary=repeating,
         write_statistics=scalars,
         write_page_checksum=True,
-        write_batch_size=2**16,
+        write_batch_size=2**13,
+        data_page_size=2**17,  # a page is encoded, compressed and checksummed while it is in the processor's cache
     )
 
 

@@ -8,6 +8,7 @@ import streamlit as st
 
 from inspector.containers.limits import size_text
 from inspector.core.column import Column
+from inspector.core.dataset import Dataset
 from inspector.core.display import shape_text
 from inspector.core.errors import OptionError
 from inspector.exports.catalog import FORMATS, TABLES
@@ -42,13 +43,14 @@ def main() -> None:
         st.warning(kit.error_text(error, LABELS), icon=":material/help:")
         return
     with lead:
-        kit.lead(verdict(plan, choice))
+        kit.lead(verdict(plan, choice, data.ds))
     with button:
         fits = download_button(plan, choice)
     if not fits:
         too_large(data, choice)
-    notes("Not kept", plan.losses, st.warning, ":material/content_cut:")
-    notes("Good to know", plan.assumptions, st.info, ":material/info:")
+    notes("Not kept", plan.notes.losses, st.warning, ":material/content_cut:")
+    notes("Before you train on it", plan.notes.warnings, st.warning, ":material/warning:")
+    notes("Good to know", plan.notes.assumptions, st.info, ":material/info:")
     if plan.table:
         show_preview(plan.table)
     else:
@@ -56,12 +58,18 @@ def main() -> None:
     kit.snippet(data, choice.python(), choice.command())
 
 
-def verdict(plan: Plan, choice: Choice) -> str:
+def verdict(plan: Plan, choice: Choice, ds: Dataset) -> str:
     contents = kit.count(plan.n_rows, "row" if plan.table else "step")
     sentence = f"**{contents}** as {FORMATS[choice.format].label}, about **{rough_size(plan.size)}**."
-    if plan.losses:
-        return f"{sentence} It cannot hold everything: see below."
-    return f"{sentence} Nothing is lost, and the file is read back before you get it." if plan.verifiable else sentence
+    if plan.notes.losses:
+        return f"{sentence} It will not hold everything: see below."
+    if plan.notes.warnings:
+        return f"{sentence} Read the warning below before you train on it."
+    if not plan.verifiable:
+        return sentence
+    # Reading back proves that the file equals the dataset. A guess or an edit stands between that and the source.
+    claim = "It holds all of the data as shown here" if ds.assumptions or ds.history else "Nothing is lost"
+    return f"{sentence} {claim}, and the file is read back before you get it."
 
 
 def rough_size(size: int) -> str:

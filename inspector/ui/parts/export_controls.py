@@ -32,6 +32,7 @@ LABELS = {
     "discrete": "Actions",
     "terminal_rows": "Last rows",
     "time_window": "Time window",
+    "closing_row": "Closing row",
     "unknown_end": "Unknown ends",
     "missing_final": "Missing final observation",
     "missing_rewards": "Missing rewards",
@@ -43,6 +44,7 @@ _CHOICES: dict[str, dict[str, Any]] = {
     "side": {"right": None, "left": "left"},
     "discrete": {"by dtype": None, "discrete": True, "continuous": False},
     "terminal_rows": {"keep": None, "drop": False},
+    "closing_row": {"leave out": None, "write": True},
 }
 
 
@@ -68,7 +70,7 @@ class Choice:
 
 
 def choose(data: kit.Data) -> Choice:
-    """Draws the format, the table and their options."""
+    """Draw the controls for the format, the table and their options."""
     ds = data.ds
     is_wide = sum(math.prod(column.row_shape) for column in ds.named_columns(extras=True).values()) > CSV_NUMBERS
     format = kit.pick(
@@ -92,8 +94,9 @@ def choose(data: kit.Data) -> Choice:
 
 
 def _applies(name: str, ds: Dataset) -> bool:
-    """The options that settle what the data lacks are shown only if it lacks that."""
+    """Tell whether an option would change the export of this dataset."""
     lacks = {
+        "closing_row": (ds.has_final & ~ds.ended(End.TERMINATED)).any(),
         "unknown_end": ds.ended(End.UNKNOWN).any(),
         "missing_final": not ds.has_final.all(),
         "missing_rewards": ds.rewards is None,
