@@ -35,7 +35,7 @@ INTERNAL = {
     "warn",
     "reasons",
 }
-PENDING = ("load", "filter_episodes", "summarize", "transform", "export", "table")
+PENDING = ("load", "filter_episodes", "summarize", "transform")
 
 MEMBERS = {
     f"{owner}.{name}": member

@@ -78,7 +78,8 @@ OPTIONS = {
     "terminal_rows": Option(bool, "Whether the timeline keeps each episode's last row."),
     "time_window": Option(int, "Leave out timeline rows that come later than this after their episode's first."),
     "closing_row": Option(
-        bool, "Whether a truncated episode gets a row for its final observation, so that d3rlpy trains on its last step."
+        bool,
+        "Add a row for a truncated episode's final observation, so that d3rlpy trains on its last step.",
     ),
     "unknown_end": Option(str, "What to write for an end whose reason was not stored.", ("terminated", "truncated")),
     "missing_final": Option(

@@ -56,11 +56,9 @@ def export(
         An Exported, with `size`, `verified`, `losses`, `warnings` and `assumptions`.
 
     Example:
-        >>> import tempfile
-        >>> ds = inspector.load("sample_datasets/pendulum.hdf5")
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     inspector.export(ds, f"{folder}/steps.parquet").verified
+        >>> inspector.export(ds, "steps.parquet").verified
         True
+        >>> inspector.export(ds, "windows.npz", table="windows", context=10).losses
     """
     require_dataset(ds)
     if not isinstance(path, str | PathLike):

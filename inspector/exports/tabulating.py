@@ -42,9 +42,9 @@ def table(ds: Dataset, table: str = "steps", **options: Any) -> "pd.DataFrame":
         A DataFrame with a row for each step, episode or window. A vector stays an array in its cell.
 
     Example:
-        >>> ds = inspector.load("sample_datasets/pendulum.hdf5")
         >>> len(inspector.table(ds, "episodes")) == ds.n_episodes
         True
+    """
     rows = build_table(ds, table, options)
     if (size := rows.n_rows * rows.row_bytes) > MAX_FRAME_BYTES:
         raise LimitError(

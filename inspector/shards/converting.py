@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +12,7 @@ from inspector.core.errors import InspectorError, OptionError, ReadError
 from inspector.exports.catalog import FORMATS, format_of
 from inspector.exports.evidence import evidence, keep_evidence
 from inspector.exports.exporting import write_plan
+from inspector.exports.notes import Notes, source_notes
 from inspector.exports.planning import Plan, plan_export, plan_table, valid_text
 from inspector.exports.tables.table import Chunk, Table
 from inspector.exports.tabulating import build_table
@@ -51,8 +52,7 @@ class Converted(NamedTuple):
     n_resumed: int  # of those, how many an earlier run had written
     size: int
     verified: bool
-    losses: list[str]
-    assumptions: list[str]
+    notes: Notes
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,7 @@ class _Job:
 class _Written(NamedTuple):
     version: list[int]  # the file's size and time, which tell that it is still the one that was written
     verified: bool
-    losses: list[str]
-    assumptions: list[str]
+    notes: list[tuple[str, ...]]  # the fields of a Notes, in a form that a receipt can hold
     resumed: bool = True
 
 
@@ -94,13 +93,18 @@ def convert_shards(sharded: Sharded, folder: Path, target: Target, overwrite: bo
         names = [job.path.name for job in jobs]
         check_folder(folder, (), overwrite)  # something may have taken the name meanwhile
         publish(work, folder, set(names))
+    # Only the whole knows what was dropped when the shards were merged.
+    source = source_notes(sharded.whole)
+    own = (
+        tuple(_gathered([[note for note in one.notes[kind] if note not in known] for one in written], names))
+        for kind, known in enumerate(astuple(source))
+    )
     return Converted(
         len(written),
         sum(one.resumed for one in written),
         sum(one.version[0] for one in written),
         all(one.verified for one in written),
-        _gathered([one.losses for one in written], names),
-        _gathered([one.assumptions for one in written], names),
+        source + Notes(*own),
     )
 
 
@@ -137,7 +141,7 @@ def _write(job: _Job) -> _Written:
     draft = job.scratch.folder / job.path.name
     done = write_plan(replace(plan, sources=()), draft, overwrite=True, verify=job.target.verify)
     job.scratch.deliver(draft.name, job.path)
-    written = _Written(_version(job.path), done.verified, list(done.losses), list(done.assumptions))
+    written = _Written(_version(job.path), done.verified, list(astuple(plan.notes)))
     receipt.write(written)
     return written._replace(resumed=False)
 

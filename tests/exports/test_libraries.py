@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import inspector
 from inspector import Dataset, InspectorError
-from inspector.exports.libraries import hdf5, mushroom
+from inspector.exports.libraries import hdf5, mushroom, shared
 from inspector.exports.planning import plan_export
 from tests.exports.helpers import LIBRARIES, assert_same_episodes, path_for, plain, varied
 
@@ -28,6 +28,7 @@ def losses(ds, format, **options):
 class TestEveryLibrary:
     def test_its_reader_finds_the_same_episodes(self, tmp_path, format, monkeypatch):
         monkeypatch.setattr(hdf5, "CHUNK_BYTES", 150)
+        monkeypatch.setattr(shared, "CHUNK_BYTES", 150)
         monkeypatch.setattr(mushroom, "CHUNK_BYTES", 3000)
         back = reopened(plain(), tmp_path, format)
         finals = () if format == "d3rlpy" else ("final_observation",)

@@ -45,6 +45,7 @@ class TestEveryWriter:
 
     def test_chunks_may_end_anywhere(self, tmp_path, format, monkeypatch):
         monkeypatch.setattr(tables, "CHUNK_BYTES", 1)
+        monkeypatch.setattr(tables, "_COLUMN_BYTES", 0)
         monkeypatch.setattr(tables, "_FEW_ROWS", 2)
         assert_same_episodes(reopened(varied(), tmp_path, format), varied())
 

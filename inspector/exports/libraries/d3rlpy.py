@@ -17,7 +17,14 @@ from inspector.core.nested import leaves
 from inspector.exports.adapting import Adapted
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Entry, Hdf5Export
 from inspector.exports.libraries.shared import by_episode, concatenated, total_bytes, with_axis
-from inspector.exports.losses import last_steps_text, lost_declarations, lost_evidence, lost_extras, lost_finals, lost_starts
+from inspector.exports.losses import (
+    last_steps_text,
+    lost_declarations,
+    lost_evidence,
+    lost_extras,
+    lost_finals,
+    lost_starts,
+)
 
 _VERSION = "2.1"
 _COLUMNS = ("observations", "actions", "rewards", "terminated")

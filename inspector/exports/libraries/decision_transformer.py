@@ -18,7 +18,9 @@ _PATH_BYTES = 550  # the keys and array headers of one episode
 
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> PickleExport:
-    adapted = Adapted(ds, "The Decision Transformer").with_actions().with_plain("observations", "actions").with_numbers()
+    adapted = (
+        Adapted(ds, "The Decision Transformer").with_actions().with_plain("observations", "actions").with_numbers()
+    )
     ds = adapted.with_rewards(missing_rewards).with_float_rewards().with_ends(unknown_end).ds
     adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_declarations(ds)]
     columns: dict[str, Any] = {

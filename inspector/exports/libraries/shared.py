@@ -18,7 +18,6 @@ from inspector.exports.adapting import Adapted
 from inspector.exports.losses import lost_evidence
 from inspector.exports.tables.table import storable
 
-
 K = TypeVar("K")
 Rows: TypeAlias = Array | Column  # one episode of one field; a Column only if it is too large to hold
 
