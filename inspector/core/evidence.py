@@ -56,6 +56,7 @@ class Metadata:
     actions_may_be_scaled: bool = False  # stored in [-1, 1] whatever the space says, as by Stable-Baselines3
     max_episode_steps: int | None = None
     fps: float | None = None
+    minari: Mapping[str, Any] = field(default_factory=dict)  # `env_spec`, spaces and credits, for an export to Minari
     # Totals describe the whole source, so every view of it forgets them.
     total_steps: int | None = None
     total_episodes: int | None = None

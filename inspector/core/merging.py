@@ -20,7 +20,7 @@ from inspector.core.views import Joined
 
 
 def merge(datasets: Sequence[Dataset]) -> Dataset:
-    """The episodes of each dataset in turn. A seam always ends an episode, and origins are kept."""
+    """Put the episodes of each dataset in turn. No episode spans two datasets, and each keeps its origin."""
     if len(datasets) == 1:
         return datasets[0]
     owners = [" + ".join(ds.sources) for ds in datasets]
@@ -33,10 +33,14 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     notes = [note for ds in datasets for note in ds.assumptions]
     left_out = {name: reason for ds in datasets for name, reason in ds.left_out.items()}
     left_out |= dict.fromkeys(lost_extras, "The merged sources do not all hold it alike.")
-    if lost_extras:
-        notes.append(f"Extras that the merged sources do not all hold alike were left out: {', '.join(lost_extras)}.")
+    metadata = _common_metadata([ds.metadata for ds in datasets])
+    lost_declared = {name: None for ds in datasets for name in _declared(ds.metadata) - _declared(metadata)}
+    left_out |= dict.fromkeys(sorted(lost_declared), "The merged sources do not all declare it alike.")
     if "next_observations" in lost_stored:
-        notes.append("Only some of the merged sources store next observations. Check those alone to test their links.")
+        notes.append(
+            "Only some of the merged sources store next observations, so all but the final ones are left out. "
+            "Check those sources alone to test their links."
+        )
     observations = join_field("observation", [ds.observations for ds in datasets], owners)
     actions = _in_all_or_none("action", [ds.actions for ds in datasets], owners)
     if mismatch := action_mismatch(datasets, owners):
@@ -60,7 +64,7 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
         ),
         source_episodes=np.concatenate([ds.source_episodes for ds in datasets]),
         source_paths=tuple(dict.fromkeys(path for ds in datasets for path in ds.source_paths)),
-        metadata=_common_metadata([ds.metadata for ds in datasets]),
+        metadata=metadata,
         assumptions=tuple(notes),
         left_out=left_out,
         history=(*(note for ds in datasets for note in ds.history), f"merge: {len(datasets):,} datasets"),
@@ -89,7 +93,7 @@ def _final_observations(datasets: Sequence[Dataset], owners: list[str]) -> Neste
 
 
 def _shared(groups: list[dict[str, Any]], owners: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """The fields that all groups hold alike, joined, and the names of the others."""
+    """Join the fields that all groups hold alike, and list the names of the other fields."""
     kept, lost = {}, []
     for name in dict.fromkeys(name for group in groups for name in group):
         parts = [group[name] for group in groups if name in group]
@@ -108,7 +112,13 @@ def _common_metadata(all_metadata: list[Metadata]) -> Metadata:
         if not f.name.startswith("total_") and all(_same(getattr(first, f.name), getattr(m, f.name)) for m in others)
     }
     common["actions_may_be_scaled"] = any(m.actions_may_be_scaled for m in all_metadata)
+    common["minari"] = {k: v for k, v in first.minari.items() if all(m.minari.get(k) == v for m in others)}
     return Metadata(**common)
+
+
+def _declared(metadata: Metadata) -> set[str]:
+    stated = {name: getattr(metadata, name) for name in ("action_space", "max_episode_steps", "fps", "labels")}
+    return {name for name, value in (stated | {"env_spec": metadata.minari.get("env_spec")}).items() if value}
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -50,6 +50,7 @@ def lost_declarations(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
         "time limit": metadata.max_episode_steps,
         "frame rate": metadata.fps,
         "dimension names": metadata.labels,
+        "environment": metadata.minari.get("env_spec"),
     }
     lost = [name for name, value in declared.items() if value and name not in kept]
     return [f"What the source declares is left out: its {listed(lost)}."] if lost else []

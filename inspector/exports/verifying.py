@@ -40,7 +40,7 @@ def mismatch(path: Path, problem: str) -> WriteError:
 
 
 def _difference(ds: Dataset, checksummed: Mapping[Keys, Checksummed], back: Dataset) -> str | None:
-    """The first way in which a reopened steps table differs from its dataset."""
+    """Name the first way in which a reopened steps table differs from its dataset."""
     facts = {"offsets": "lengths", "end_codes": "ends", "has_start": "completeness", "has_final": "final observations"}
     for attribute, meaning in facts.items():
         if not np.array_equal(getattr(ds, attribute), getattr(back, attribute)):
@@ -74,9 +74,8 @@ def same_array(a: Array, b: Array) -> bool:
 
 def _columns(ds: Dataset, stored: dict[str, Any]) -> dict[Keys, Column]:
     groups = {EVIDENCE_ROLES[name]: value for name, value in stored.items()}
-    groups |= {"observation": ds.observations, "action": ds.actions, "extra": ds.extras}
-    if ds.rewards is not None:
-        groups["reward"] = ds.rewards
+    roles = {"observation": ds.observations, "action": ds.actions, "reward": ds.rewards, "extra": ds.extras}
+    groups |= {role: value for role, value in roles.items() if value is not None}
     if ds.final_observations is not None and ds.has_final.any():
         groups["final_observation"] = rows_view(ds.final_observations, np.flatnonzero(ds.has_final))
     columns: Iterable[tuple[Keys, Any]] = keyed_leaves(groups)

@@ -29,6 +29,10 @@ NAME = "minari"
 
 _FIELDS = {"observation": "observations", "action": "actions", "terminated": "terminations", "truncated": "truncations"}
 _DERIVED = ("total_steps", "rewards_")  # attributes of an episode that only sum up its arrays
+_CARRIED = (
+    *("env_spec", "eval_env_spec", "requirements", "observation_space", "action_space", "ref_min_score"),
+    *("ref_max_score", "algorithm_name", "description", "author", "author_email", "code_permalink"),
+)
 
 
 def matches(tree: Tree) -> bool:
@@ -90,6 +94,7 @@ def _layout(episodes: Tree, names: list[str], stated: Mapping[str, Any], whole: 
     metadata = Metadata(
         action_space=action_space(spaces["actions"]),
         max_episode_steps=declared_count(_document(stated, "env_spec").get("max_episode_steps")),
+        minari={name: value for name in _CARRIED if (value := _plain(stated.get(name))) is not None},
         total_steps=declared_count(stated.get("total_steps")) if whole else None,
         total_episodes=declared_count(stated.get("total_episodes")) if whole else None,
     )
@@ -160,6 +165,13 @@ def _part(space: Any, name: str) -> Any:
     parts = space.get("subspaces") or {}
     found = ({str(at): part for at, part in enumerate(parts)} if isinstance(parts, list) else parts).get(name)
     return found if isinstance(found, dict) else {}
+
+
+def _plain(value: Any) -> Any:
+    """Return a text, a number or a list of texts as JSON can hold it, and None for anything else."""
+    if isinstance(value, Column | np.ndarray) or is_list(value):
+        return [item for item in value if isinstance(item, str)] if len(value) else None
+    return value if isinstance(value, str) or (isinstance(value, int | float) and math.isfinite(value)) else None
 
 
 def _document(stated: Mapping[str, Any], name: str) -> dict[str, Any]:

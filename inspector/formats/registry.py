@@ -11,7 +11,7 @@ from inspector.loader.options import Options
 
 GENERIC = "generic"  # home-made data, which no producer claims
 _MODULES = (
-    *("native.steps", "native.batches", "native.resaved", "saved_buffer"),
+    *("native.steps", "native.batches", "native.resaved", "native.closing_rows", "saved_buffer"),
     *("rlds", "tf_agents", "dopamine", "robomimic", "ogbench", "dreamer", "diffusion_policy"),
     *("sb3", "d3rlpy", "minari", "tianshou", "torchrl", "cpprb", "imitation", "mushroom", "reagent_checkpoint", "trax"),
     *("lerobot", "rllib", "reagent_table", "d4rl", "decision_transformer", "tensorforce", "aloha", "tokens"),

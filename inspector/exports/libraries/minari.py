@@ -61,7 +61,7 @@ def prepare(
     for keys, _ in (*keyed_leaves(ds.observations), *keyed_leaves(ds.actions)):
         if not all(map(is_group_name, keys)):
             raise OptionError(f"Minari cannot store the name {'.'.join(keys)!r}. Set `format` to hdf5 or parquet.")
-    adapted.losses += [*lost_starts(ds), *lost_evidence(ds), *lost_declarations(ds, kept=["action space"])]
+    adapted.losses += [*lost_starts(ds), *lost_evidence(ds)]
     adapted.with_scalar_choices()
     ds = adapted.with_rewards(missing_rewards).with_finals(missing_final).with_ends(unknown_end).ds
     columns: dict[str, Any] = {
@@ -76,12 +76,12 @@ def prepare(
         adapted.assumptions.append("Extras become infos. Their first row, which Minari has from the reset, is zeros.")
     finals = ds.final_observations or {}
     observations = join_field("observation", [ds.observations, finals], ["the steps", "the final observations"])
-    metadata = {
+    metadata = _carried(adapted) | {
         "total_episodes": ds.n_episodes,
         "total_steps": ds.n_steps,
         "data_format": "hdf5",
         "jpeg_encoding": False,
-        "observation_space": json.dumps(_space(observations, "observation")),
+        "observation_space": json.dumps(_space(observations, "observation", _stated(ds, "observation_space"))),
         "action_space": json.dumps(_action_space(adapted)),
         "minari_version": _VERSION,
     }
@@ -105,6 +105,27 @@ def _entries(ds: Dataset, columns: dict[str, Any], finals: Nested[Column], label
             elif name in firsts:
                 rows = concatenated(firsts[name], rows)
             yield f"episode_{number}/{name}", rows
+
+
+def _stated(ds: Dataset, name: str) -> Any:
+    """Parse a space or an `env_spec` that came from Minari. Empty for other sources."""
+    try:
+        return dict(json.loads(ds.metadata.minari[name]))
+    except (KeyError, TypeError, ValueError):
+        return {}
+
+
+def _carried(adapted: Adapted) -> dict[str, Any]:
+    """Pass on what a Minari source says of its environment and authors."""
+    ds = adapted.ds
+    carried, spec = dict(ds.metadata.minari), _stated(ds, "env_spec")
+    keeps_limit = spec.get("max_episode_steps") == ds.metadata.max_episode_steps  # Minari has no other place for it
+    adapted.losses += lost_declarations(ds, kept=["action space", "environment", *["time limit"] * keeps_limit])
+    if not spec:
+        adapted.assumptions.append("The source names no environment, so Minari's recover_environment() will not work.")
+    if carried and any(change.startswith("transform") for change in ds.history):
+        adapted.warnings.append("The environment and reference scores are the source's, from before the transform.")
+    return carried
 
 
 def _dataset_id(target: Path) -> str:
@@ -146,15 +167,22 @@ def _action_space(adapted: Adapted) -> dict[str, Any]:
         if np.isfinite([declared.low, declared.high]).all():
             low, high = int(np.min(declared.low)), int(np.max(declared.high))
             return {"type": "Discrete", "dtype": "int64", "start": low, "n": high - low + 1}
-    if declared is None:
+    stated = {} if "action_range" in ds.metadata.load_options else _stated(ds, "action_space")
+    if declared is None and not stated and any(column.is_numeric for _, column in leaves(actions)):
         adapted.assumptions.append("No action space is known, so it has no bounds. `action_range` gives them.")
-    return _space(actions, "action", declared)
+    return _space(actions, "action", stated, declared)
 
 
-def _space(value: Nested[Column], name: str, bounds: Space | None = None) -> dict[str, Any]:
-    """Describe a Gymnasium space as Minari serialises it, as wide as the dtype unless bounds are given."""
+def _space(value: Nested[Column], name: str, stated: Any, bounds: Space | None = None) -> dict[str, Any]:
+    """Describe a Gymnasium space as Minari serialises it.
+
+    A Minari source's own space is kept wherever it still fits. Others are as wide as `bounds`, or else as the dtype.
+    """
+    stated = stated if isinstance(stated, dict) else {}
     if isinstance(value, dict):
-        parts = {key: _space(child, f"{name}.{key}") for key, child in value.items()}
+        own = stated.get("subspaces") or {}
+        own = own if isinstance(own, dict) else {str(number): part for number, part in enumerate(own)}
+        parts = {key: _space(child, f"{name}.{key}", own.get(key)) for key, child in value.items()}
         return (
             {"type": "Tuple", "subspaces": [*parts.values()]}
             if _is_tuple(value)
@@ -162,9 +190,26 @@ def _space(value: Nested[Column], name: str, bounds: Space | None = None) -> dic
         )
     if not value.is_numeric:
         return _text_space(value, name)
+    if _fits(stated, value):
+        return stated
     low, high = _dtype_range(value.dtype) if bounds is None else (bounds.low, bounds.high)
     low, high = (np.broadcast_to(bound, value.row_shape).tolist() for bound in (low, high))
+    if bounds is not None and bounds.discrete and value.dtype.kind in "iu" and np.isfinite([low, high]).all():
+        starts, sizes = np.int64(low).tolist(), (np.int64(high) - np.int64(low) + 1).tolist()
+        return {"type": "MultiDiscrete", "dtype": value.dtype.name, "nvec": sizes, "start": starts}
     return {"type": "Box", "dtype": value.dtype.name, "shape": list(value.row_shape), "low": low, "high": high}
+
+
+def _fits(space: dict[str, Any], column: Column) -> bool:
+    shapes = {
+        "Box": space.get("shape"),
+        "Discrete": (),
+        "MultiDiscrete": np.shape(np.array(space.get("nvec"), object)),
+        "MultiBinary": space.get("n"),
+    }
+    shape = shapes.get(str(space.get("type")))
+    is_alike = column.dtype.name == space.get("dtype") if space.get("type") == "Box" else column.dtype.kind in "iu"
+    return is_alike and np.array_equal(np.array(shape, object, ndmin=1), column.row_shape)
 
 
 def _dtype_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:

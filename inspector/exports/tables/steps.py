@@ -83,7 +83,7 @@ def _parts(ds: Dataset) -> list[_Part]:
         "episode": EpisodeNumbers(ds.offsets),
         "step": StepNumbers(ds.offsets),
         "observation": ds.observations,
-        "action": ds.actions,
+        "action": {} if ds.actions is None else ds.actions,
         "reward": {} if ds.rewards is None else ds.rewards,
         "terminated": LastStepFlags(ds, ds.ended(End.TERMINATED)),
         "truncated": LastStepFlags(ds, ds.ended(End.TRUNCATED)),
@@ -140,6 +140,8 @@ def _declared(metadata: Metadata) -> dict[str, Any]:
         "actions_may_be_scaled": metadata.actions_may_be_scaled,
         "max_episode_steps": metadata.max_episode_steps,
         "fps": metadata.fps,
+        # Without the spaces, which hold two bounds for every pixel of an image.
+        "minari": {name: value for name, value in metadata.minari.items() if not name.endswith("_space")},
         # As text, because a bound may be infinite, which JSON cannot say.
         "action_space": space
         and {

@@ -171,5 +171,6 @@ def _metadata(manifest: Mapping[str, Any]) -> Metadata:
         action_space=Space(bounds[0], bounds[1], bool(space["discrete"])) if space else None,
         actions_may_be_scaled=bool(declared.get("actions_may_be_scaled")),
         max_episode_steps=int(declared["max_episode_steps"]) if "max_episode_steps" in declared else None,
+        minari=dict(declared.get("minari", {})),
         fps=float(declared["fps"]) if "fps" in declared else None,
     )
