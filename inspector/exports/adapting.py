@@ -1,19 +1,19 @@
 """A dataset brought to what a target needs. Each change is recorded, and none is made unasked."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.cutting import Cuts
 from inspector.core.dataset import Dataset, rows_view
-from inspector.core.display import count
+from inspector.core.display import count, listed
 from inspector.core.episode import End
 from inspector.core.errors import OptionError, require_choice
 from inspector.core.indices import Mask, expand_runs, offsets_of
 from inspector.core.joining import join_field
-from inspector.core.nested import Nested
+from inspector.core.nested import Nested, leaves
 from inspector.core.views import cast, reshaped
 from inspector.exports.catalog import OPTIONS
 from inspector.exports.losses import last_steps_text
@@ -73,13 +73,21 @@ class Adapted:
         return self
 
     def with_plain(self, *roles: str) -> Self:
-        """Refuse a dict in any of these roles, which are `observations` and `actions`."""
+        """Make `observations` or `actions` one array. A dict of one is unwrapped, and a larger one is refused."""
         for role in roles:
-            if isinstance(value := getattr(self.ds, role), dict):
+            if not isinstance(value := getattr(self.ds, role), dict):
+                continue
+            if len(names := dict(leaves(value))) > 1:
                 raise OptionError(
-                    f"{self.target} holds one array of {role}, and this dataset has a dict of them "
-                    f"({', '.join(value)}). Choose one in `fields`, or set `format` to minari or hdf5."
+                    f"{self.target} holds one array of {role}, and this dataset has a dict of them ({listed(names)}). "
+                    "Choose one in `fields`, `drop` the others, or set `format` to minari or hdf5."
                 )
+            self.assumptions.append(f"The {role} are written as a plain array, without their one key {listed(names)}.")
+            ds, changes = self.ds, {role: _only_leaf(value)}
+            if role == "observations":
+                changes["final_observations"] = _only_leaf(ds.final_observations)
+                changes["stored"] = replace(ds.stored, next_observations=_only_leaf(ds.stored.next_observations))
+            self.ds = replace(ds, **changes)
         return self
 
     def with_rewards(self, missing_rewards: str | None) -> Self:
@@ -155,6 +163,10 @@ class Adapted:
             "An episode without a final observation loses its last step and ends truncated, as `missing_final` says: "
             f"{last_steps_text(ds, lacking)}.{vanished}"
         )
+
+
+def _only_leaf(value: Nested[Column] | None) -> Any:
+    return None if value is None else next(leaves(value))[1]
 
 
 def _check(option: str, value: str | None) -> None:

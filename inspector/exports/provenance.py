@@ -17,7 +17,7 @@ _FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^\s'"]*[
 
 
 def manifest_text(ds: Dataset, contents: str, options: Mapping[str, Any], layout: Mapping[str, Any] | None) -> str:
-    """JSON on one line. `contents` names the table, or the library whose layout the file has."""
+    """Write the manifest as one line of JSON. `contents` names the table, or the library whose layout the file has."""
     names = {source: _file_name(source) for source in sorted(ds.sources, key=len, reverse=True)}
 
     def cleaned(value: Any) -> Any:
@@ -44,6 +44,7 @@ def manifest_text(ds: Dataset, contents: str, options: Mapping[str, Any], layout
         "source_format": ds.metadata.format,
         "load_options": cleaned(ds.metadata.load_options),
         "assumptions": cleaned(ds.assumptions),
+        "left_out": {cleaned(name): cleaned(reason) for name, reason in ds.left_out.items()},
         "history": cleaned(ds.history),
         **(layout or {}),
     }

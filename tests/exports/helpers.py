@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -72,3 +73,16 @@ def assert_same_episodes(found, expected, fields=("observations", "actions", "re
     for a, b in zip(found, expected, strict=True):
         for field in fields:
             assert_same(getattr(a, field), getattr(b, field))
+
+
+def cut_off_and_unlike_sources(folder):
+    """Two logs: the first has a column of its own and half a last line, and their actions have different scales."""
+    rng, paths = np.random.default_rng(0), [folder / "first.jsonl", folder / "other.jsonl"]
+    for path, scale, own in zip(paths, (1, 2), ({"only_here": 1}, {}), strict=True):
+        rows = [
+            {"obs": rng.normal(size=2).tolist(), "action": [scale * (t % 5 / 2 - 1)], "reward": 1.0, "seen": 7, **own}
+            | {"terminated": t % 10 == 4, "truncated": t % 10 == 9}
+            for t in range(10)
+        ]
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"obs": [0.1' * bool(own))
+    return list(map(str, paths))

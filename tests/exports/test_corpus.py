@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import inspector
+from inspector.exports.notes import source_notes
 from tests.exports.helpers import assert_same_episodes, path_for
 
 LIBRARIES = Path(__file__).parents[1] / "data" / "libraries"
@@ -15,5 +16,5 @@ def test_every_producers_dataset_survives_export(tmp_path, truth):
     facts = json.loads(truth.read_text())
     ds = inspector.load(truth.parent / facts["path"], **facts.get("load", {}))
     for format in ("parquet", "hdf5", "npz"):
-        assert inspector.export(ds, path_for(tmp_path, format), verify=False).losses == ()
+        assert inspector.export(ds, path_for(tmp_path, format), verify=False).losses == source_notes(ds).losses
         assert_same_episodes(inspector.load(path_for(tmp_path, format)), ds)

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 import inspector
 from inspector import Dataset, InspectorError
+from inspector.core.column import ArrayColumn
+from inspector.core.evidence import Space
 from inspector.exports.libraries import hdf5, mushroom, shared
 from inspector.exports.planning import plan_export
 from tests.exports.helpers import LIBRARIES, assert_same_episodes, path_for, plain, varied
@@ -157,3 +159,57 @@ def test_the_way_back_to_a_list_of_mushroom_steps(tmp_path):
             assert_array_equal(a, b, strict=True)
     with pytest.raises(InspectorError, match="Give a path"):
         inspector.export(plain(), None, format="csv")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f2", "bool"])
+def test_the_decision_transformer_can_sum_its_rewards_in_their_dtype(tmp_path, dtype):
+    ds = Dataset.from_arrays(observations=np.zeros((2100, 2)), actions=np.zeros(2100), rewards=np.ones(2100, dtype))
+    inspector.export(ds, tmp_path / "paths.pkl", "decision-transformer")
+    rewards = pickle.loads((tmp_path / "paths.pkl").read_bytes())[0]["rewards"]
+    assert (rewards.dtype.kind, np.cumsum(rewards, dtype=rewards.dtype)[-1]) == ("f", 2100)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "space", "written"),
+    [
+        ("i8", Space(np.array(0), np.array(2), discrete=True), ("i8", (12,))),
+        ("f4", Space(np.array(0), np.array(2), discrete=True), ("i8", (12,))),
+        ("i8", None, ("i8", (12,))),
+        ("f4", None, ("f4", (12, 1))),
+        ("i8", Space(np.array([0]), np.array([2])), ("i8", (12, 1))),
+    ],
+)
+def test_d4rl_stores_a_discrete_action_as_one_integer(tmp_path, dtype, space, written):
+    ds = plain(discrete=True)
+    actions = ArrayColumn(ds.actions[:][:, None].astype(dtype))
+    ds = replace(ds, actions=actions, metadata=replace(ds.metadata, action_space=space))
+    inspector.export(ds, tmp_path / "out.hdf5", "d4rl")
+    with h5py.File(tmp_path / "out.hdf5") as file:
+        assert (file["actions"].dtype, file["actions"].shape) == written
+        assert_array_equal(file["actions"][()].ravel(), actions[:].ravel())
+
+
+@pytest.mark.parametrize("last", ["terminated", "truncated", "open"])
+def test_d4rl_says_which_steps_its_qlearning_dataset_skips(last):
+    ds = replace(plain(["terminated", "truncated", last]), rewards=ArrayColumn(np.arange(12.0)))
+    assert plan_export(ds, "d4rl").notes.warnings[0].endswith(f"2 steps with a total reward of {6 + 11}.")
+
+
+@pytest.mark.parametrize("format", ["d4rl", "decision-transformer", "mushroom"])
+def test_a_dict_of_one_array_becomes_that_array(tmp_path, format):
+    ds = plain()
+    ds = replace(ds, observations={"state": ds.observations}, final_observations={"state": ds.final_observations})
+    assert_same_episodes(reopened(ds, tmp_path, format), plain(), ("observations", "final_observation"))
+
+
+@pytest.mark.parametrize("chunk_bytes", [100, 2**20])
+@pytest.mark.parametrize("finals", [[True, True, True], [False, True, True], [True, True, False]])
+def test_closing_rows_reopen_as_final_observations(tmp_path, monkeypatch, finals, chunk_bytes):
+    monkeypatch.setattr(shared, "CHUNK_BYTES", chunk_bytes)
+    ds = plain(["truncated", "terminated", "truncated"], finals)
+    back = reopened(ds, tmp_path, "d3rlpy", closing_row=True)
+    assert_same_episodes(back, ds, ("observations", "actions", "rewards"))
+    assert list(back.has_final) == [finals[0], False, finals[2]]
+    assert (back.assumptions, back.left_out) == ((), {})
+    for number in np.flatnonzero(back.has_final):
+        assert_array_equal(back.episode(number).final_observation, ds.episode(number).final_observation)

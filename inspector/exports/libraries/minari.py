@@ -189,7 +189,7 @@ def _space(value: Nested[Column], name: str, stated: Any, bounds: Space | None =
             else {"type": "Dict", "subspaces": parts}
         )
     if not value.is_numeric:
-        return _text_space(value, name)
+        return stated if stated.get("type") == "Text" else _text_space(value, name)
     if _fits(stated, value):
         return stated
     low, high = _dtype_range(value.dtype) if bounds is None else (bounds.low, bounds.high)

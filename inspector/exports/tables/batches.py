@@ -28,7 +28,8 @@ _PER_BATCH = ("cu_seq_lens", "max_length")
 def batch_table(ds: Dataset, kind: str, at: Mapping[str, Any] | None = None, **options: Any) -> Table:
     """Tabulate every row of this kind of batch, or only the windows `at` some episodes and steps."""
     rows = KINDS[kind].rows(ds, **options)
-    per_batch = [rows.sampler.keys.pop(role, None) for role in _PER_BATCH] if isinstance(rows, PaddedRows) else []
+    keys = rows.sampler.keys if isinstance(rows, PaddedRows) else {}
+    per_batch = [keys.pop(role) for role in _PER_BATCH if role in keys]
     place_names, losses, assumptions = _DESCRIBERS[kind](rows)
     n_rows, gather = len(rows), lambda part: (rows.places(part), rows[part])
     if at is not None:
@@ -40,8 +41,8 @@ def batch_table(ds: Dataset, kind: str, at: Mapping[str, Any] | None = None, **o
         losses.insert(0, f"This preset has no window for {count(n_unseen, 'step')}.")
     empty = rows[:0]
     losses += [*_lost_fields(rows, empty), *narrowed_dtypes(ds, empty)]
-    if any(per_batch):
-        losses.append("cu_seq_lens and max_length describe one batch, and are left out. They follow from position_ids.")
+    if per_batch:
+        losses.append(f"Keys that depend on which rows share a batch are left out: {', '.join(per_batch)}.")
     assumptions += rows.notes
     if empty.flat:
         assumptions.append("A row of this table is one sequence. For the flat layout, merge the first two axes.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +20,8 @@ CHUNK_BYTES = 4 * 2**20
 _FEW_ROWS, _WIDE_CHUNK_BYTES = 256, 8 * 2**20
 # For the same reason a table of many columns gets this much for each, or its time would grow with their square.
 _COLUMN_BYTES, _MOST_CHUNK_BYTES = 96 * 2**10, 48 * 2**20
-_TEXT_BYTES = 64
+_TEXT_BYTES = 64  # what a text takes in memory beside its letters
+_SAMPLE_ROWS = 8
 
 
 class Sparse(NamedTuple):
@@ -48,13 +50,25 @@ class Table:
     def count(self, column: Field) -> int:
         return self.sparse_counts.get(column.name, self.n_rows)
 
+    @cached_property
+    def text_lengths(self) -> dict[str, list[int]]:
+        """The lengths of each text field's values, in a few rows from all over the table."""
+        lengths: dict[str, list[int]] = {f.name: [] for f in self.fields if f.is_text}
+        if lengths.keys() - self.sparse_counts.keys() and not self.ragged_width:
+            for row in range(0, self.n_rows, self.n_rows // _SAMPLE_ROWS + 1):
+                chunk = self.read(row, row + 1)
+                for name, found in lengths.items():
+                    found += map(len, values_of(chunk[name]).flat)
+        return lengths
+
     @property
     def row_bytes(self) -> int:
-        sizes = (f.width * (_TEXT_BYTES if f.is_text else f.dtype.itemsize) * self.count(f) for f in self.fields)
+        texts = {name: _TEXT_BYTES + sum(found) // max(1, len(found)) for name, found in self.text_lengths.items()}
+        sizes = (f.width * texts.get(f.name, f.dtype.itemsize) * self.count(f) for f in self.fields)
         return sum(sizes) // max(1, self.n_rows) + 16 * self.ragged_width + 1
 
     def chunks(self, growth: int = 1) -> Iterator[Chunk]:
-        """Every row once, and at least one chunk. `growth` is how much larger the writer makes a row."""
+        """Yield every row once, and at least one chunk. `growth` is how much larger the writer makes a row."""
         row_bytes = self.row_bytes * growth
         chunk_bytes = max(CHUNK_BYTES, min(_COLUMN_BYTES * len(self.fields), _MOST_CHUNK_BYTES))
         size = max(1, chunk_bytes // row_bytes, min(_FEW_ROWS, _WIDE_CHUNK_BYTES * growth // row_bytes))
@@ -67,14 +81,14 @@ def values_of(cells: Any) -> Any:
 
 
 def storable(column: Column) -> bool:
-    """Whether it holds numbers, text or times. Bytes, complex numbers and other objects fit no table."""
+    """Tell whether a column holds numbers, text or times. Bytes, complex numbers and other objects fit no table."""
     if column.dtype.kind == "O":
         return all(isinstance(cell, str) for cell in column[:1].flat)
     return column.dtype.kind in "UMm" or (column.is_numeric and column.dtype.itemsize <= 8)
 
 
 def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """A date is written as ISO text, and a duration as a count of its unit."""
+    """Give the dtype in a file. A date is written as ISO text, and a duration as a count of its unit."""
     if dtype.kind == "m":
         return np.dtype(np.int64)
     return dtype.newbyteorder("=") if dtype.kind in "biuf" else TEXT
@@ -90,7 +104,7 @@ def as_stored(array: Array, name: str) -> Array:
 
 
 def table_of_arrays(n_rows: int, read: Callable[[int, int], Mapping[str, Array]], **facts: Any) -> Table:
-    """A table whose fields are those of its first row."""
+    """Make a table whose fields are those of its first row."""
 
     def read_stored(start: int, stop: int) -> Chunk:
         return {name: as_stored(array, name) for name, array in read(start, stop).items()}

@@ -23,19 +23,18 @@ def measure_arrays(table: Table, label: str, letter_bytes: int = 1) -> Fit:
             f"This table has maps and lists in its cells, which {label} cannot hold. "
             "Set `format` to parquet or jsonl, or `table` to transitions."
         )
-    first = table.read(0, min(table.n_rows, 16)) if any(field.is_text for field in table.fields) else {}
 
     def item_bytes(field: Field) -> int:
         if not field.is_text:
             return field.dtype.itemsize
-        return letter_bytes * max(map(len, values_of(first[field.name]).flat), default=10)
+        return letter_bytes * max(table.text_lengths[field.name], default=10)
 
     return Fit(sum(_ARRAY_BYTES + table.count(field) * field.width * item_bytes(field) for field in table.fields))
 
 
 @contextmanager
 def spooled(table: Table, folder: Path, text: str) -> Iterator[dict[str, Array]]:
-    """Each column as one array, mapped from a scratch file. Text is NumPy's kind `text`: "U", or "S" for UTF-8."""
+    """Map each column as one array from a scratch file. Text is NumPy's kind `text`: "U", or "S" for UTF-8."""
     with TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
         paths = {field.name: Path(scratch, str(number)) for number, field in enumerate(table.fields)}
         pieces: dict[str, list[tuple[np.dtype[Any], int]]] = {name: [] for name in paths}
