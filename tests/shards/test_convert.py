@@ -12,6 +12,7 @@ from inspector.shards import converting
 from inspector.shards.staging import claimed
 from tests.checks import defects
 from tests.checks.helpers import NEXT, OBS, REW, puck
+from tests.exports.helpers import cut_off_and_unlike_sources
 from tests.shards.helpers import assert_reopen_equal, cut_off, cut_up, save_all
 
 
@@ -147,3 +148,13 @@ def test_a_worker_of_a_killed_run_cannot_deliver_into_the_next_run(tmp_path):
     with claimed(partial), pytest.raises(InspectorError, match="could not be written"):
         killed.deliver("data-00000.npz", partial / "data-00000.npz")
     assert not list(partial.glob("data-*"))
+
+
+def test_the_losses_of_the_source_and_of_the_merge_are_listed_once(run, tmp_path):
+    sources = cut_off_and_unlike_sources(tmp_path)
+    single = run("convert", *sources, "-o", "single.hdf5", "--to", "d4rl").err
+    sharded = run("convert", *sources, "-o", "out", "--to", "d4rl", "--jobs", 1).err
+    losses = [[line for line in text.splitlines() if line.startswith("not kept:")] for text in (single, sharded)]
+    assert losses[0] == losses[1]
+    assert len(losses[0]) == 2
+    assert (sharded.count("Action ranges disagree"), sharded.count("qlearning_dataset")) == (1, 1)
