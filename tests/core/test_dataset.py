@@ -133,7 +133,7 @@ def test_merging_ends_an_episode_at_the_seam_and_keeps_what_each_side_has():
     assert ds.actions[:].tolist() == [0, 1, 2, 3, 4, 5, 2, 3, 4]
     assert [e.final_observation is None for e in ds] == [False, False, False, True]
     assert ds.origins[3] == ("b.npz", 1, 2)
-    assert "left out: seed" in ds.assumptions[0]
+    assert list(ds.left_out) == ["seed"]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def prepare(
     columns = {names[key]: with_axis(column) for key, column in observations.items()}
     columns |= {_ACTIONS: with_axis(ds.actions), _REWARDS: with_axis(ds.rewards)}
     finals = {names[key]: with_axis(column) for key, column in leaves(ds.final_observations or {}) if closed.any()}
-    size = total_bytes(columns | {"finals": finals}) + DATASET_BYTES * (len(columns) + 1) * ds.n_episodes
+    size = total_bytes({**columns, "finals": {**finals}}) + DATASET_BYTES * (len(columns) + 1) * ds.n_episodes
     return Hdf5Export(adapted, columns, size + _FIXED_BYTES, partial(_entries, ds, columns, finals, closed))
 
 

@@ -93,7 +93,7 @@ def prepare(
 
 
 def _entries(ds: Dataset, columns: dict[str, Any], finals: Nested[Column], label: str) -> Iterator[Entry]:
-    steps = {"/".join(keys): column for keys, column in keyed_leaves(columns)}
+    steps: dict[str, Any] = {"/".join(keys): column for keys, column in keyed_leaves(columns)}
     lasts = {"/".join(keys): column for keys, column in keyed_leaves(finals, ("observations",))}
     firsts = {name: blank((1, *c.row_shape), c.dtype) for name, c in steps.items() if name.startswith("infos/")}
     for number, (episode, final) in enumerate(by_episode(ds, steps, lasts, label)):
