@@ -32,6 +32,8 @@ def figure_of(thing: Any) -> go.Figure:
     if isinstance(thing, audit.BatchReport | audit.Finding):
         return fault_figure(thing.traces, thing.findings if isinstance(thing, audit.BatchReport) else [thing])
     if isinstance(thing, LazyRows):
+        if not len(thing):
+            raise InspectorError(f"There is no {thing.noun} to plot. Select more episodes, or choose another `preset`.")
         return batch_figure(thing[:MOST_ROWS])
     if isinstance(thing, Mapping | tuple | list) or hasattr(thing, "keys"):
         return batch_figure(thing)

@@ -81,6 +81,11 @@ def test_other_things_are_refused(thing):
         inspector.plot(thing)
 
 
+def test_a_preset_that_gives_no_window_says_so():
+    with pytest.raises(inspector.InspectorError, match="no window to plot"):
+        inspector.plot(inspector.windows(episodes([3]), preset="dreamer"))
+
+
 def test_a_report_replaces_a_file_only_on_request_and_never_its_source(tmp_path):
     inspector.export(episodes([3, 5]), source := tmp_path / "steps.npz")
     ds = inspector.load(source)
