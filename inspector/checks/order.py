@@ -1,5 +1,6 @@
 """Checks that consecutive rows are consecutive steps."""
 
+from difflib import SequenceMatcher
 from functools import partial
 from itertools import zip_longest
 
@@ -32,6 +33,7 @@ SMOOTH_GROWTH = 1.5  # in time order, two steps go this much further than one
 HALVED = 0.5  # of the change between neighbours; rows of one environment are at least this much closer
 LOWERED = 0.9  # and somewhat closer in most dimensions, which one periodic feature is not
 _BOARD_ROWS = 100
+_BOARD_CHARACTERS = 1000  # aligning takes quadratic time
 _LAG_ROWS = 1000  # enough for a median
 
 
@@ -104,7 +106,19 @@ def _differences(boards: Array, others: Array) -> int:
     """Count the cells, or the characters of a text, in which these observations differ."""
     if boards.dtype.kind in "biuf":
         return int(np.count_nonzero(boards != others))
-    return sum(a != b for pair in zip(boards.flat, others.flat, strict=True) for a, b in zip_longest(*map(str, pair)))
+    # One move can shift the rest of a text, as in a chess position's FEN, so the characters are aligned first.
+    pairs = (
+        (str(a)[:_BOARD_CHARACTERS], str(b)[:_BOARD_CHARACTERS]) for a, b in zip(boards.flat, others.flat, strict=True)
+    )
+    return sum(min(_by_position(a, b), _by_alignment(a, b)) for a, b in pairs)
+
+
+def _by_position(a: str, b: str) -> int:
+    return sum(x != y for x, y in zip_longest(a, b))
+
+
+def _by_alignment(a: str, b: str) -> int:
+    return max(len(a), len(b)) - sum(block.size for block in SequenceMatcher(None, a, b).get_matching_blocks())
 
 
 def _disordered(facts: Facts) -> bool:

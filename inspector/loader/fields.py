@@ -37,7 +37,7 @@ class Selection(NamedTuple):
         return next(leaves(self.value))[1]
 
 
-class _Part(NamedTuple):
+class _Member(NamedTuple):
     """A field within a role: at these keys, or at this position of a vector."""
 
     name: str
@@ -135,7 +135,7 @@ def _several(table: RawTable, names: Sequence[str], role: str, short_keys: bool)
 
 def _one(table: RawTable, name: str, role: str) -> Selection:
     is_exact = name in table.fields or not (_COMPARISON.fullmatch(name) or ":" in name or name.startswith("["))
-    if is_exact and (parts := _parts_named(table, name)):
+    if is_exact and (parts := _members_named(table, name)):
         return Selection(_nested(table, parts), tuple(part.name for part in parts))
     if name in table.scalars:
         return Selection(Field(ArrayColumn(np.array([table.scalars[name]]))), (name,))
@@ -145,7 +145,7 @@ def _one(table: RawTable, name: str, role: str) -> Selection:
         field = whole.value
         marks = ArrayColumn(_equal_to(field.column, test[3].split("|")) == (test[2] == "=="))
         return Selection(field.holding(marks), whole.used if field.column.is_numeric else ())
-    if parts := _parts_named(table, name):
+    if parts := _members_named(table, name):
         return Selection(_nested(table, parts), tuple(part.name for part in parts))
     if name == PACKED:
         raise MappingError(f"`fields` gives the {role} a slice alone. Put the array's name before it, as in data[0:2].")
@@ -166,15 +166,15 @@ def _equal_to(column: Column, wanted: list[str]) -> Mask:
         raise MappingError(f"`fields` compares numbers with the word {wanted[0]!r}. Give a number.") from error
 
 
-def _parts_named(table: RawTable, name: str) -> list[_Part]:
+def _members_named(table: RawTable, name: str) -> list[_Member]:
     """Find the field or group of this name; failing that, in another spelling; then, columns numbered after it."""
     wanted = levels(name)
     for spelling in (str, words):
         if inside := _index(table, spelling).get(tuple(map(spelling, wanted))):
             exact = [one for one in inside if len(levels(one)) == len(wanted)]
-            return [_part_below(table, one, len(wanted)) for one in exact or inside]
+            return [_member_below(table, one, len(wanted)) for one in exact or inside]
     numbered = _index(table, split_number).get(words(name), []) if words(name) else []
-    return [_Part(one, (), split_number(one)[1]) for one in numbered]
+    return [_Member(one, (), split_number(one)[1]) for one in numbered]
 
 
 def _index(table: RawTable, spelling: Any) -> dict[Any, list[str]]:
@@ -193,14 +193,14 @@ def _index(table: RawTable, spelling: Any) -> dict[Any, list[str]]:
     return table.cache[spelling]
 
 
-def _part_below(table: RawTable, name: str, n_levels: int) -> _Part:
+def _member_below(table: RawTable, name: str, n_levels: int) -> _Member:
     keys = tuple(levels(name)[n_levels:])
     # `observation.0` in one header is an element of a vector, while a group's key "0" is a part of a tuple.
     if keys and keys[-1].isdecimal() and _field(table, name).path[-1] != keys[-1]:
-        return _Part(name, keys[:-1], int(keys[-1]))
+        return _Member(name, keys[:-1], int(keys[-1]))
     if keys and (numbered := re.fullmatch(r"(.+)\[(\d{1,9})\]", keys[-1])):
-        return _Part(name, (*keys[:-1], numbered[1]), int(numbered[2]))
-    return _Part(name, keys)
+        return _Member(name, (*keys[:-1], numbered[1]), int(numbered[2]))
+    return _Member(name, keys)
 
 
 def _field(table: RawTable, name: str) -> Field:
@@ -213,9 +213,9 @@ def _field(table: RawTable, name: str) -> Field:
     return table.fields[name]
 
 
-def _nested(table: RawTable, parts: Sequence[_Part]) -> Nested[Field]:
+def _nested(table: RawTable, parts: Sequence[_Member]) -> Nested[Field]:
     if any(part.keys for part in parts):
-        groups: dict[str, list[_Part]] = {}
+        groups: dict[str, list[_Member]] = {}
         for part in parts:
             key = part.keys[0] if part.keys else levels(part.name)[-1]
             groups.setdefault(key, []).append(part._replace(keys=part.keys[1:]))

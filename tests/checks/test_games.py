@@ -1,5 +1,6 @@
 """Board games: masks of legal moves, an opponent between the rows, and games that end when the board is full."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -33,6 +34,9 @@ def masked(**extras):
 VIEWS = {
     "cells": np.asarray,
     "text": lambda boards: np.array(["".join(".xo"[cell] for cell in board) for board in boards], object),
+    "run lengths": lambda boards: np.array(
+        [re.sub(r"\.+", lambda gap: str(len(gap[0])), text) for text in VIEWS["text"](boards)], object
+    ),
 }
 
 

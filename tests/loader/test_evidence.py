@@ -290,3 +290,11 @@ def test_a_matlab_cell_array_that_was_allocated_whole(tmp_path):
         memory[row] = np.fromiter(step, object)
     scipy.io.savemat(tmp_path / "memory.mat", {"memory": memory})
     assert_holds(inspector.load(tmp_path / "memory.mat"), EPISODES)
+
+
+@pytest.mark.parametrize("marks", [["episode"], ["t"], ["episode", "t"]])
+def test_a_ring_without_a_pointer_is_found_by_its_ids_or_its_counter(marks):
+    episodes = rollouts((9, 7, 12, 6, 10))
+    arrays = without(flat(episodes), "next_observations") | {name: counters(episodes)[name] for name in marks}
+    ds = inspector.load(taken(arrays, np.roll(np.arange(3, 41), 17)))
+    assert (ds.lengths.tolist(), ds.complete.tolist()) == ([6, 7, 12, 6, 7], [False, True, True, True, False])

@@ -86,7 +86,7 @@ def cut(steps: Steps, transitions: Transitions) -> tuple[Cuts, bool]:
         if counts_episodes := len(starts) == 1 or bool(np.mean(counter[starts[1:]] <= counter[starts[1:] - 1]) >= 0.5):
             late = _late_by_counter(counter, starts, late)
     cuts = cut_with(late, limit, int(limit is not None and _flagged_a_row_late(cut_with(late, None), limit)))
-    _settle_unflagged_ends(cuts, steps, transitions)
+    _classify_unflagged_ends(cuts, steps, transitions)
     if steps.layout.ends is not None:
         _apply_stated_ends(cuts, steps, timeline)
     return cuts, counts_episodes
@@ -111,7 +111,7 @@ def _late_by_counter(counter: Array, starts: Indices, late: Indices) -> Indices:
     return np.union1d(starts[firsts > usual], late) if len(firsts) == 1 else starts[firsts > usual]
 
 
-def _settle_unflagged_ends(cuts: Cuts, steps: Steps, transitions: Transitions) -> None:
+def _classify_unflagged_ends(cuts: Cuts, steps: Steps, transitions: Transitions) -> None:
     layout, codes, last, flags = steps.layout, cuts.end_codes, cuts.offsets[1:] - 1, transitions.flags
     unflagged = codes == (End.OPEN if flags else End.UNKNOWN).code
     if layout.unflagged_end is not None:

@@ -107,7 +107,7 @@ def find_first_flags(draft: Draft) -> Draft:
     return draft
 
 
-def settle_plain_marks(draft: Draft) -> Draft:
+def reconcile_plain_marks(draft: Draft) -> Draft:
     """Where ids, items, flags and a counter disagree, believe those that another witness supports."""
     if draft.has("episode") and "episode" not in draft.options.fields and draft.steps.ended is not None:
         draft = _ids_against_flags(draft)

@@ -25,7 +25,7 @@ def find_padding(draft: Draft) -> Draft:
     sizes = np.diff(steps.stored.bounds)
     if not steps.frame.holds_episodes or steps.listed or len(sizes) < 2 - steps.frame.is_grid or np.ptp(sizes):
         return _masked_rows(draft) or _empty_rows(draft) or draft
-    grid = _Grid(draft, (len(sizes), int(sizes[0])))
+    grid = _EqualEpisodes(draft, (len(sizes), int(sizes[0])))
     lengths = grid.named_lengths()
     if marked := grid.by_mask(lengths):
         return marked
@@ -34,7 +34,7 @@ def find_padding(draft: Draft) -> Draft:
     return grid.by_values() if draft.is_open("mask") else draft
 
 
-class _Grid:
+class _EqualEpisodes:
     """Episodes that were stored with one length."""
 
     def __init__(self, draft: Draft, shape: tuple[int, int]) -> None:

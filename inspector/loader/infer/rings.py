@@ -85,7 +85,13 @@ def find_ring(draft: Draft) -> Draft:
     if is_stated or (frame.has_items and not is_one_item) or draft.layout.lacks_start or capacity_of(draft.steps) < 2:
         return draft
     numbers = ring_numbers(draft.numbers, capacity_of(draft.steps))
-    return _without_totals(draft) or _partly_written(draft, numbers) or _wrapped(draft, numbers) or draft
+    return (
+        _without_totals(draft)
+        or _partly_written(draft, numbers)
+        or _wrapped(draft, numbers)
+        or _by_counts(draft)
+        or draft
+    )
 
 
 def _cells(steps: Steps, rows: Indices) -> Indices:
@@ -189,6 +195,29 @@ def _wrapped(draft: Draft, numbers: dict[str, _Number]) -> Draft | None:
     if doubted and seams.ended.any():
         raise _which_pointer(list(dict.fromkeys(doubted)), n)
     return None
+
+
+def _by_counts(draft: Draft) -> Draft | None:
+    """Find the seam where the last row's episode goes on in the first, and the ids or the counter break just once."""
+    steps = draft.steps
+    if steps.frame.is_grid or steps.frame.has_items or draft.has("env") or draft.layout.n_envs > 1:
+        return None
+    ids, step = (steps.read(role, steps.stored) for role in ("episode", "step"))
+    if (ids is None and step is None) or (ended := steps.ended_cells())[-1]:
+        return None
+    if (ids is not None and ids[0] != ids[-1]) or (step is not None and step[0] != step[-1] + 1):
+        return None
+    if ids is not None and ids.dtype.kind in "iu":
+        seams, role = np.flatnonzero(ids[1:] < ids[:-1]), "episode"
+        is_telling = step is not None or ended.any()  # otherwise two runs may have been appended
+    elif step is not None:
+        begins = (step[1:] == step.min()) & (ended[:-1] | (not ended.any()))
+        seams, role = np.flatnonzero((np.diff(step) != 1) & ~begins), "step"
+        is_telling = bool(begins.any())
+    else:
+        return None
+    basis = f"As {draft.name(role)} goes on from the last row to the first"
+    return _begins_at(draft, int(seams[0]) + 1, basis) if is_telling and len(seams) == 1 else None
 
 
 def _which_pointer(doubted: list[_Number], n: int) -> UnmappedError:

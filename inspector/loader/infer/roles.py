@@ -127,7 +127,7 @@ def tidy_rows(draft: Draft) -> Draft:
     return draft
 
 
-def settle_reward(draft: Draft) -> Draft:
+def choose_step_reward(draft: Draft) -> Draft:
     """Prefer a step's own reward to its running total, and say where a whole episode has one reward."""
     if not draft.has("reward") or "reward" in draft.options.fields:
         return draft
