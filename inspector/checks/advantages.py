@@ -109,7 +109,7 @@ def _return_fault(facts: Facts) -> Fault | None:
     facts.require_unspoiled(["wrong-advantages"])
     if (right := _advantages_plus_values(facts)) is not None and _returns_add_up(facts):
         return None
-    rises, rewards = np.diff(returns)[facts.inner[:-1]], facts.rewards
+    rises, rewards = np.diff(returns)[facts.inner[:-1]], _rewards(facts)
     totals = (0, rewards[:-1][facts.inner[:-1]], rewards[1:][facts.inner[:-1]])
     is_total = any((abs(rises - total) <= rounding(returns)[1:][facts.inner[:-1]]).all() for total in totals)
     require(not is_total, "The returns here are each episode's total or running total, which no equation can test.")
@@ -164,12 +164,19 @@ def _equal(total: Array, *parts: Array) -> bool:
 
 
 def _fit(facts: Facts, sums: Array, values: Array | None, forms: tuple[str, ...]) -> Recursion | None:
-    require(np.isfinite(facts.rewards).all(), "Some rewards are NaN or infinite.")
+    require(np.isfinite(_rewards(facts)).all(), "Some rewards are NaN or infinite.")
     # A misread end flag spoils the steps beside each end, so those are left out of the fit if enough others remain.
     middle = facts.inner & np.roll(facts.inner, 1) & np.roll(facts.inner, -1)
     rows = np.flatnonzero(middle if middle.sum() >= 2 * MIN_STEPS else facts.inner)
     require(len(rows) >= MIN_STEPS, f"Only {len(rows)} steps have another after them. This needs {MIN_STEPS}.")
-    return fit_recursion(Series(sums, facts.rewards, values), rows, forms)
+    return fit_recursion(Series(sums, _rewards(facts), values), rows, forms)
+
+
+@shared
+def _rewards(facts: Facts) -> Array:
+    """Read the rewards that the trainer summed, which a rollout buffer may hold in place of the environment's."""
+    found = find(facts.ds, "training rewards")
+    return found[1][:].ravel() if found else facts.rewards
 
 
 def _required(facts: Facts, what: str) -> Array:

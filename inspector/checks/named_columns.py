@@ -13,6 +13,7 @@ _NAMES = {
     "values": r"(state|critic|pred|predicted)?values?|vals?|vs?|vf|(v|vf|value)(preds?|predictions?|estimates?)",
     "returns": r"(mc|gae|lambda|discounted)?returns?|rets?|rtgs?|(returns?|rewards?)togo|discountedrewards?"
     r"|(v|vf|value)targets?|targetvalues?",
+    "training rewards": r"trainingrewards?",
     "log-probabilities": r"(action|act|sample)?(logps?|logprobs?|logprobabilit(y|ies)|neglogp(acs)?)(actions?)?",
     "timestamps": r"(sim|wall|frame)?(time|times|timestamps?|stamp)(s|sec|ms|us|ns)?",
 }
@@ -33,11 +34,7 @@ def extras(ds: Dataset) -> dict[str, Column]:
 
 def find(ds: Dataset, what: str) -> tuple[str, Column] | None:
     """Find the first extra that has this `meaning` and one number per step, and give it with its name."""
-    columns = extras(ds)
-    if what.endswith("values"):  # TorchRL's estimators write them among the observations
-        columns |= leaves(ds.observations)
-        columns |= leaves(ds.stored.next_observations or {}, "next")
-    for name, column in columns.items():
+    for name, column in extras(ds).items():
         if meaning(name) == what and column.dtype.kind in "iufM" and math.prod(column.row_shape) == 1:
             return name, column
     return None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inspector.containers.folders import Folder
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn
 from inspector.core.errors import MappingError
@@ -17,10 +18,19 @@ USES = ("checkpoint", "stack_size")
 
 
 def matches(tree: Tree) -> bool:
-    return is_ring(tree, "invalid_range")
+    return is_ring(tree, "invalid_range") or _is_orbax(tree)
+
+
+def _is_orbax(tree: Tree) -> bool:
+    return isinstance(tree, Folder) and "replay" in tree and tree.has("replay/checkpoint.msgpack")
 
 
 def layout(tree: Tree, options: Options) -> Layout:
+    if _is_orbax(tree):
+        raise MappingError(
+            "It is an Orbax checkpoint of Dopamine's JAX replay buffer, which is not read. "
+            "Restore it with Dopamine, and save its transitions as arrays."
+        )
     saved = Checkpoint(tree, options.checkpoint)
     timed_out = _episode_ends(saved) & ~saved.terminal
     # The TensorFlow agents set `terminal` at time limits too. Only a recorded time limit shows that this one did not.

@@ -76,21 +76,23 @@ def _episodic(cells: Any) -> Any:
 
 def _ends(finished: Any, last_infos: list[Any]) -> list[End] | None:
     """None where no episode's last info tells a time limit from a termination."""
-    limits = [_as_bool(info.get("TimeLimit.truncated")) if isinstance(info, Mapping) else None for info in last_infos]
+    limits = list(map(_is_time_limit, last_infos))
     if all(limit is None for limit in limits) or len(limits) != len(finished):
         return None
     reasons = [End.UNKNOWN if limit is None else End.TRUNCATED if limit else End.TERMINATED for limit in limits]
     return [reason if flag else End.OPEN for flag, reason in zip(finished, reasons, strict=True)]
 
 
-def _as_bool(flag: Any) -> bool | None:
-    """Read a flag, which jsonpickle writes as an object if it is NumPy's."""
+def _is_time_limit(info: Any) -> bool | None:
+    """Read an info's TimeLimit.truncated, which jsonpickle writes as an object if it is NumPy's. None if unknown."""
+    flag = info.get("TimeLimit.truncated") if isinstance(info, Mapping) else None
     if not isinstance(flag, Mapping):
         return None if flag is None else bool(flag)
     if isinstance(flag.get("value"), bool):  # with its handlers for NumPy
         return flag["value"]
-    # Without them it is a call that takes the dtype and one byte, in base64.
-    return next((base64 != "AA==" for base64 in re.findall(r'"py/b64": "(A[AQ]==)"', json.dumps(flag))), None)
+    # Without them it is a call that takes one byte in base64, or a reference to an equal flag earlier in the info.
+    found = set(re.findall(r'"py/b64": "(A[AQ]==)"', json.dumps(info if "py/id" in flag else flag, default=str)))
+    return found == {"AQ=="} if len(found) == 1 else None
 
 
 def _last(infos: Any) -> Any:

@@ -149,6 +149,8 @@ def _field(group: Any, key: str, space: Any, rows: tuple[int, int], steps: int, 
 def _shaped(column: Column, space: Any, name: str) -> Column:
     """Tables store a Box flat, and both storages may hold its frames as JPEG."""
     sizes = space.get("n") if space.get("type") == "MultiBinary" else space.get("shape")
+    if space.get("type") == "MultiDiscrete" and (declared := action_space(space)):
+        sizes = list(declared.high.shape)
     shape = tuple(size for size in sizes if isinstance(size, int)) if isinstance(sizes, list) else ()
     if column.is_numeric and (not shape or math.prod(column.row_shape) == math.prod(shape)):
         return reshaped(column, shape) if shape else column

@@ -44,7 +44,7 @@ def layout(tree: Tree, options: Options) -> Layout:
     if (parts := _parts(demos[0], "next_obs")) and parts != _parts(demos[0], "obs"):
         del fields["next_observation"]
         notes.append("next_obs and obs hold different parts, so next_obs is an extra and no final observation is read.")
-    if "problem_info" in data.attrs and options.stored_late is None:
+    if "problem_info" in data.attrs and observed == "obs" and options.stored_late is None:
         text = (
             "LIBERO records each observation after the action beside it, and its trainers use the rows as they are, "
             "so they are kept. To pair each observation with the next action, say that both are `stored_late`."

@@ -1,6 +1,7 @@
 """Stable-Baselines3's buffers: (step, env) arrays, which are a ring in a replay buffer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,8 @@ from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError
 from inspector.core.evidence import Metadata
-from inspector.core.views import reshaped
 from inspector.formats.state import action_space, array, count, infos_by_environment
-from inspector.loader.layout import Layout, Ring
+from inspector.loader.layout import Field, Layout, Ring
 from inspector.loader.nodes import opened
 from inspector.loader.options import Options
 from inspector.loader.raw_table import raw_table
@@ -26,6 +26,7 @@ _FIELDS = {
     "reward": "rewards",
 }
 _LSTM_STATES = ("hidden_states", "cell_states")
+_AS_REWARDS = {"fields": {"reward": "rewards"}}
 
 
 def matches(tree: Tree) -> bool:
@@ -36,9 +37,9 @@ def matches(tree: Tree) -> bool:
 
 def layout(tree: Tree, options: Options) -> Layout:
     if "dones" not in tree:
-        return _rollout(tree)
+        return _rollout(tree, options)
     shape = array(tree, "dones").shape
-    steps, fields = _arrays(tree, shape), _FIELDS | {"done": "dones"}
+    steps, fields = _arrays(tree), _FIELDS | {"done": "dones"}
     has_timeouts = tree.get("handle_timeout_termination") is True  # otherwise they are all zero, whatever happened
     if len(shape) == 2:
         steps["infos"] = infos_by_environment(tree.get("infos"), shape)
@@ -59,47 +60,49 @@ def layout(tree: Tree, options: Options) -> Layout:
     return Layout(table, roles, "step,env", [ring], ignored={"timeouts": None}, metadata=metadata, assumptions=notes)
 
 
-def _rollout(tree: Tree) -> Layout:
-    """PPO's and A2C's buffer, which marks the first step of each episode."""
+def _rollout(tree: Tree, options: Options) -> Layout:
+    """Read PPO's and A2C's buffer, which marks the first step of each episode."""
     shape, size = array(tree, "rewards").shape, count(tree, "pos")
     if len(shape) != 2:
         raise MappingError(f"Its rewards have shape {shape}, not steps by environments. Save the buffer again.")
-    space, steps = action_space(tree.get("action_space")), _arrays(tree, shape)
-    if isinstance(actions := steps["actions"], Column) and actions.shape == shape:  # training drops an axis of 1
-        steps["actions"] = reshaped(actions, (shape[1], 1))
+    is_trained = tree.get("generator_ready") is True
+    steps = {name: _by_step(name, node, shape, is_trained) for name, node in _arrays(tree).items()}
     starts = array(steps, "episode_starts")[:] != 0
     steps["done"] = np.concatenate([starts[1:], np.zeros_like(starts[:1])])
+    table = raw_table(steps)
+    # The buffer records neither a time limit nor VecNormalize, so the environment's rewards cannot be recovered.
+    table = replace(table, fields={**table.fields, "rewards": Field(steps["rewards"], ("training_rewards",))})
+    text = (
+        "A rollout buffer's rewards need not be the environment's: PPO and A2C add the discounted value of the final "
+        "observation at a time limit, and VecNormalize rescales them. "
+    )
     notes = [
-        "A rollout buffer does not record whether its newest step ended an episode, so that episode is open. At a time "
-        "limit, PPO and A2C add the discounted value of the final observation to the reward, and it is shown so."
+        Assumption(f"{text}Returns here are sums of these.")
+        if options.fields.get("reward") == ("rewards",)
+        else Assumption(f"{text}So they are the extra training_rewards, and give no returns.", _AS_REWARDS),
+        "A rollout buffer does not record whether its newest step ended an episode, so that episode is open.",
     ]
     fields = {"observation": "observations", "action": "actions", "first": "episode_starts", "done": "done"}
-    return Layout(
-        raw_table(steps),
-        fields | {"reward": "rewards"},
-        "step,env",
-        [Ring(size)],
-        metadata=Metadata(action_space=space),
-        assumptions=notes,
-    )
+    metadata = Metadata(action_space=action_space(tree.get("action_space")))
+    return Layout(table, fields, "step,env", [Ring(size)], metadata=metadata, assumptions=notes)
 
 
-def _arrays(tree: Tree, shape: tuple[int, ...]) -> dict[str, Any]:
-    """Give every array of the buffer, a subclass's own included, with the axes (step, env)."""
+def _arrays(tree: Tree) -> dict[str, Any]:
+    """Collect every array of the buffer, including those that a subclass adds."""
     found = {name: node for name in tree if isinstance(node := opened(tree, name), Column) or name in _FIELDS.values()}
-    return {name: _by_step(name, node, shape) for name, node in found.items() if node is not None}
+    return {name: node for name, node in found.items() if node is not None}
 
 
-def _by_step(name: str, node: Any, shape: tuple[int, ...]) -> Any:
+def _by_step(name: str, node: Any, shape: tuple[int, ...], is_trained: bool) -> Any:
+    """Restore the axes (step, env) of a rollout's array. Training flattens most in place, one environment at a time."""
     if isinstance(node, Mapping):
-        return {key: _by_step(key, child, shape) for key, child in node.items()}
-    if not isinstance(node, Column) or len(shape) != 2:
+        return {key: _by_step(name, child, shape, is_trained) for key, child in node.items()}
+    if not isinstance(node, Column):
         return node
-    if name.startswith(_LSTM_STATES) and node.ndim == 4 and (len(node), node.shape[2]) == shape:
-        return ArrayColumn(node[:].swapaxes(1, 2))  # RecurrentPPO keeps (step, layer, env, unit)
-    if len(node) != shape[0] * shape[1] or (
-        node.shape[:2] == shape and (node.ndim > 2 or shape[1] > 1 or name != "observations")
-    ):
+    if not is_trained:  # RecurrentPPO keeps its states as (step, layer, env, unit)
+        return ArrayColumn(node[:].swapaxes(1, 2)) if name.startswith(_LSTM_STATES) and node.ndim == 4 else node
+    is_vector = name.startswith(("observations", "actions", "action_masks", *_LSTM_STATES))
+    if len(node) != shape[0] * shape[1] or (node.shape[:2] == shape and not is_vector):
         return node
-    # Training flattens most arrays in place, environment after environment.
-    return ArrayColumn(node[:].reshape(shape[1], shape[0], *node.row_shape).swapaxes(0, 1))
+    row_shape = () if node.row_shape == (1,) and not is_vector else node.row_shape  # flattening added that axis
+    return ArrayColumn(node[:].reshape(shape[1], shape[0], *row_shape).swapaxes(0, 1))

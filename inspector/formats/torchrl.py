@@ -12,7 +12,9 @@ import numpy as np
 from inspector.containers.folders import Folder
 from inspector.containers.opening import folder_around
 from inspector.containers.tree import Tree
+from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column
+from inspector.core.display import listed
 from inspector.core.errors import MappingError
 from inspector.core.indices import Array, Mask
 from inspector.core.nested import leaves, map_leaves
@@ -32,8 +34,9 @@ _FLAGS = ("terminated", "truncated", "done")
 _NO_OBSERVATION = {*_FLAGS, "reward", "step_count", "is_init", "episode_reward", "action_mask", "collector"}
 _POLICY_OUTPUT = re.compile(
     r"next|index|_weight|td_error|action.*|.*(log_prob|_value|value_target)|loc|scale|logits|param|advantage|gamma"
-    r"|nonterminal|steps_to_next_obs|recurrent_state.*"
+    r"|nonterminal|steps_to_next_obs"
 )
+_ON_BOTH_SIDES = re.compile(r"state_(action_)?value|recurrent_state.*")
 _DUMPED = "storage_metadata.json"
 _COMPACT = {"is_full", "shift", "_storage_shape"}  # what the Flat, Nested and H5 checkpointers add
 _PROBED = 8  # cells along each axis, in which to look for the one that is time
@@ -74,6 +77,13 @@ def layout(node: Any, options: Options) -> Layout:
         return _own_keys(steps, written, notes, options)
     steps = _with_agents_at_root(steps)
     fields, shape = _fields(steps), _batch_shape(steps)
+    if (
+        "next_observation" not in fields
+        and len(seen := fields["observation"]) > 1
+        and "observation" not in options.fields
+    ):
+        text = f"No observation is stored under `next`, so {listed(seen)} are all taken as its parts."
+        notes.append(Assumption(text, {"fields": {"observation": seen}}, confirms=True))
     time_first = len(shape) > 1 and _is_time_first(steps, fields, len(shape), is_storage=written is not None)
     ring = None if written is None else _ring(written, shape, time_first, notes)
     collector, axes = steps.get("collector", {}), "step"
@@ -192,12 +202,12 @@ def _fields(steps: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {role: name for role, name in named.items() if name in steps}
     # The flags at the root describe the observation before the step, so they are all false.
     fields |= {role: f"next/{role}" if role in following else None for role in ("reward", *_FLAGS)}
-    if observed := [key for key in steps if key in following and key not in _NO_OBSERVATION]:
+    # An advantage estimator writes `state_value` on both sides, as a recurrent policy does its state.
+    candidates = [key for key in steps if key not in _NO_OBSERVATION and not _ON_BOTH_SIDES.fullmatch(key)]
+    if observed := [key for key in candidates if key in following]:
         fields |= {"observation": observed, "next_observation": [f"next/{key}" for key in observed]}
     else:  # a collector with compact_obs leaves the observation out of `next`
-        fields["observation"] = [
-            key for key in steps if key not in _NO_OBSERVATION and not _POLICY_OUTPUT.fullmatch(key)
-        ]
+        fields["observation"] = [key for key in candidates if not _POLICY_OUTPUT.fullmatch(key)]
     return fields
 
 

@@ -140,6 +140,7 @@ def numbered_episodes(tree: Any) -> dict[str, Tree]:
     groups = {name: child for name in tree if role_of(name) and isinstance(child := opened(tree, name), Mapping)}
     groups = {name: by_stem(group) for name, group in groups.items() if kind_of(group) != "table"}
     keys = next((list(group) for name, group in groups.items() if role_of(name) == "action"), [])
+    keys = keys if len({split_number(key)[0] for key in keys}) == 1 else []  # archer_0 and knight_0 are agents
     in_groups = {
         key: {name: Lazy(partial(getitem, group, key)) for name, group in groups.items() if key in group}
         for key in (

@@ -1,9 +1,12 @@
 """Buffers in less usual settings, as record.py wrote them, and buffers that are alive."""
 
+import json
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import inspector
@@ -16,6 +19,12 @@ STEPS = {
     "d3rlpy-buffer.pkl": 15,
     "tianshou-tuples.hdf5": 20,
     "tianshou-cached.pkl": 13,
+    "tianshou-from-data.pkl": 17,
+    "tianshou-her-vector.pkl": 17,
+    "tianshou-stacked.pkl": 17,
+    "torchrl-n-step.pt": 24,
+    "torchrl-compact.pt": 24,
+    "torchrl-consolidated.pt": 24,
     "torchrl-flat.pt": 41,
     "torchrl-rows.pt": 28,
     "torchrl-list.pt": 14,
@@ -51,9 +60,12 @@ def assert_true_episodes(ds, reasons=True, finals=True):
 
 @pytest.mark.parametrize("name", STEPS)
 def test_every_step_is_in_its_place(name):
-    ds, library = inspector.load(RECORDED / name), name.split("-")[0]
+    library = name.split("-")[0]
+    ds = inspector.load(RECORDED / name, fields={"reward": "rewards"} if library == "sb3" else {})
     assert (ds.metadata.format, ds.n_steps) == (library, STEPS[name])
-    assert_true_episodes(ds, reasons=library != "sb3", finals=library not in ("sb3", "d3rlpy"))
+    assert_true_episodes(
+        ds, reasons=library != "sb3", finals=library not in ("sb3", "d3rlpy") and "compact" not in name
+    )
 
 
 def test_a_later_torchrl_batch_says_that_starts_may_be_missing():
@@ -127,3 +139,41 @@ def test_a_live_reagent_buffer_tells_its_stack_size():
     store = {"observation": rows, "action": rows, "reward": rows, "terminal": rows > 1}
     ds = inspector.load({"_store": store, "add_count": np.array(5), "_stack_size": 2})
     assert [episode.rewards.tolist() for episode in ds] == [[1, 2], [3]]
+
+
+def test_tianshou_from_data_has_not_wrapped():
+    assert inspector.load(RECORDED / "tianshou-from-data.pkl").complete.all()
+
+
+def test_tianshou_hindsight_goals_are_restored_in_each_environment():
+    ds = inspector.load(RECORDED / "tianshou-her-vector.pkl")
+    assert set(ds.observations["desired_goal"][:]) == set(ds.stored.next_observations["desired_goal"][:]) == {-1}
+
+
+def test_tianshou_stack_num_is_mentioned():
+    assert "stacks the last 4" in inspector.load(RECORDED / "tianshou-stacked.pkl").assumptions[0]
+
+
+def test_torchrl_values_are_extras_and_no_part_of_the_observation():
+    ds = inspector.load(RECORDED.parent / "advantages" / "torchrl.pt")
+    assert ds.observations.shape == (192, 4)
+    assert ds.extras["state_value"].shape == ds.extras["next"]["state_value"].shape == (192, 1)
+
+
+def test_minari_restores_the_axes_of_a_multi_discrete_space(tmp_path):
+    storages, spaces = pytest.importorskip("minari.dataset.minari_storage"), pytest.importorskip("gymnasium.spaces")
+    space, values = spaces.MultiDiscrete(np.full((2, 3), 30)), np.arange(24).reshape(4, 2, 3)
+    episode = pytest.importorskip("minari.data_collector").EpisodeBuffer(
+        0, None, None, values, values[1:], [0.0] * 3, [False, False, True], [False] * 3, {}
+    )
+    storages.MinariStorage.new(tmp_path, space, space, data_format="arrow").update_episodes([episode])
+    ds = inspector.load(tmp_path)
+    assert (ds.observations[:].tolist(), ds.actions[:].tolist()) == (values[:-1].tolist(), values[1:].tolist())
+
+
+def test_imitation_reads_a_numpy_flag_that_jsonpickle_wrote_as_a_reference(tmp_path):
+    call = {"py/reduce": [{"py/function": "numpy._core.multiarray.scalar"}, {"py/tuple": ["b1", {"py/b64": "AA=="}]}]}
+    info = json.dumps({"is_success": call, "TimeLimit.truncated": {"py/id": 1}})
+    rows = [{"obs": [[0.5]] * (n + 1), "acts": [1] * n, "infos": [info] * n, "terminal": True} for n in (2, 3)]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    assert list(inspector.load(tmp_path / "a.parquet").ends) == ["terminated"] * 2

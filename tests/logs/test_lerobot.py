@@ -191,3 +191,8 @@ def test_flags_kept_from_rlds_beside_next_done_cut_nothing():
         "is_last": [False, True, True],
     }
     assert inspector.load(pa.table(index | steps)).lengths.tolist() == [2, 1]
+
+
+def test_lance_storage_is_named_and_not_taken_for_a_partial_download(tmp_path):
+    with pytest.raises(inspector.InspectorError, match="Lance storage, which is not read"):
+        inspector.load(copy("v30-video", tmp_path, storage_format="lance"))

@@ -125,3 +125,18 @@ def test_tuple_observations_of_an_episode_that_is_kept_as_lists(tmp_path):
     np.testing.assert_equal(
         inspector.load(tmp_path / "pieces.parquet").episode(0).final_observation, {"0": [0, 0], "1": 5}
     )
+
+
+def test_a_run_that_the_next_repeats_is_left_out_however_it_is_split_into_files(tmp_path):
+    first, second, other = batch(0, range(3), end=True), batch(1, range(2), end=True), batch(2, range(4), end=True)
+    files = {
+        "run-000001-00001/0.json": [batch(0, [0])],
+        "run-000001-00001/1.json": [batch(0, [1, 2], end=True)],
+        "run-000001-00002/0.json": [first],
+        "run-000001-00002/1.json": [second],
+        "run-000002-00001/0.json": [other],
+    }
+    for name, lines in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write_lines(tmp_path / name, lines)
+    assert inspector.load(tmp_path).lengths.tolist() == [3, 2, 4]

@@ -186,3 +186,22 @@ def test_robomimic_next_observations_with_fewer_parts_are_an_extra(tmp_path):
     ds = inspector.load(path)
     assert (ds.episode(0).final_observation, list(ds.extras)) == (None, ["next_obs"])
     assert any("next_obs" in note for note in ds.assumptions)
+
+
+def test_libero_rows_are_kept_and_can_be_realigned_without_losing_the_reward(tmp_path):
+    with h5py.File(tmp_path / "demo.hdf5", "w") as file:
+        file.create_group("data").attrs["problem_info"] = '{"language_instruction": "open the drawer"}'
+        steps = {"obs/ee_pos": np.arange(1.0, 5)[:, None], "actions": np.arange(4.0)[:, None]}
+        file.create_group("data/demo_0").update(steps | dict.fromkeys(("rewards", "dones"), np.uint8([0, 0, 0, 1])))
+    ds = inspector.load(tmp_path / "demo.hdf5")
+    assert (ds.actions[:].ravel().tolist(), ds.rewards[:].tolist()) == ([0, 1, 2, 3], [0, 0, 0, 1])
+    late = inspector.load(tmp_path / "demo.hdf5", **ds.assumptions[0].options)
+    assert late.actions[:].ravel().tolist() == late.observations["ee_pos"][:].ravel().tolist() == [1, 2, 3]
+    assert late.rewards[:].tolist() == [0, 0, 1]
+
+
+def test_dopamines_orbax_checkpoints_are_named(tmp_path):
+    (tmp_path / "7" / "replay").mkdir(parents=True)
+    (tmp_path / "7" / "replay" / "checkpoint.msgpack").write_bytes(b"\x80")
+    with pytest.raises(inspector.InspectorError, match="Orbax checkpoint"):
+        inspector.load(tmp_path)

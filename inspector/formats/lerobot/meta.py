@@ -54,6 +54,11 @@ class Meta:
 
     def data_files(self) -> list[File]:
         """Those that were downloaded, which may be only some."""
+        if self.info.get("storage_format") == "lance":
+            raise ReadError(
+                f"{self.folder.name} is in LeRobot's Lance storage, which is not read. Open the Parquet dataset that "
+                "it was converted from, or save its table frames.lance as Parquet."
+            )
         parts = safe_parts(self.get("data_path", str, ""), self.file.name)
         top = (
             parts[0]

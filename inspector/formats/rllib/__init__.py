@@ -1,5 +1,6 @@
 """RLlib's offline data: JSON batches, and Parquet with a step or a piece of an episode in each row."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from inspector.containers.folders import Folder
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
+from inspector.core.display import count
 from inspector.core.errors import InspectorError, MappingError
 from inspector.core.progress import track
 from inspector.formats.rllib.batches import NEEDED, batch_steps, holds_batches
@@ -21,6 +23,7 @@ NAME = "rllib"
 USES = ("key",)  # the policy
 
 _SUFFIXES = (".json", ".jsonl", ".json.gz", ".parquet")
+_RUN = re.compile(r"(.*run-\d+)-\d+(?=/)")  # the folder of one worker's one write
 _AGENT_COLUMNS = ("agent_index", "agent_id")
 
 
@@ -60,21 +63,19 @@ def layout(tree: Tree, options: Options) -> Layout:
 
 
 def _without_repeats(shards: dict[str, Steps], notes: list[str]) -> dict[str, Steps]:
-    """Leave out a file that a later one begins with. By default an env runner writes all its rows anew each time."""
-    keys = {
-        name: _step_keys(steps)
-        for name, steps in shards.items()
-        if count_rows(steps) and {"eps_id", "t"} <= steps.keys()
-    }
-    longest = {own[0]: name for name, own in sorted(keys.items(), key=lambda item: len(item[1]))}
-    repeated = [
-        name for name, own in keys.items() if (whole := longest[own[0]]) != name and keys[whole][: len(own)] == own
-    ]
+    """Leave out a run whose steps are all in its worker's last run.
+
+    Without `output_max_rows_per_file`, an env runner never empties its list, and writes all of it in each run.
+    """
+    runs = {name: found for name in shards if (found := _RUN.match(name))}
+    keys: dict[str, dict[str, set[Any]]] = {}  # by worker and run; Ray Data may split a run over several files
+    for name, run in runs.items():
+        if count_rows(shards[name]) and {"eps_id", "t"} <= shards[name].keys():
+            keys.setdefault(run[1], {}).setdefault(run[0], set()).update(_step_keys(shards[name]))
+    repeated = {run for own in keys.values() for run in sorted(own)[:-1] if own[run] <= own[max(own)]}
     if repeated:
-        notes.append(
-            f"{len(repeated):,} files are left out, as a later file of the same worker repeats all their steps."
-        )
-    return {name: steps for name, steps in shards.items() if name not in repeated}
+        notes.append(f"Left out, as the same worker's last run repeats all their steps: {count(len(repeated), 'run')}.")
+    return {name: steps for name, steps in shards.items() if name not in runs or runs[name][0] not in repeated}
 
 
 def _step_keys(steps: Any) -> list[tuple[Any, Any]]:
