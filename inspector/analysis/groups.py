@@ -13,6 +13,8 @@ from inspector.core.indices import Array, Indices, Mask, offsets_of
 
 _SUM_ROUNDING = 1e-12  # the same rewards in another order sum to within this share
 
+_FEW_GROUPS = 3  # so few are outcomes or tasks, and no prompts
+
 
 class Groups(NamedTuple):
     by: str
@@ -91,10 +93,8 @@ def equal_rewards_text(n_equal: int, n_comparable: int) -> str:
     """Say how many groups have all-equal rewards, of those with several episodes to compare."""
     if not n_equal:
         return ""
-    return (
-        f"In {n_equal:,} of {count(n_comparable, 'group')} with several episodes, all episodes have the same total "
-        "reward. Advantages within such a group, as in GRPO, are all zero."
-    )
+    text = f"In {n_equal:,} of {count(n_comparable, 'group')} with several episodes, all have the same total reward."
+    return text + " Advantages within such a group, as in GRPO, are all zero." * (n_comparable > _FEW_GROUPS)
 
 
 def success_text(label: str | None, n_unknown: int, n_incomplete: int) -> str:

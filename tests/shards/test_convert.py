@@ -80,7 +80,9 @@ def test_a_stopped_conversion_resumes(run, tmp_path, stopped):
     assert_reopen_equal("single.parquet", "out")
 
 
-@pytest.mark.parametrize("change", ["source", "output", "--max-episode-steps 20", "--episodes 3-8", "--to npz"])
+@pytest.mark.parametrize(
+    "change", ["source", "output", "--max-episode-steps 20", "--episodes 3-8", "--to npz", "--reward-scale 2"]
+)
 def test_nothing_stale_is_resumed(run, tmp_path, files, stopped, change):
     if change == "source":
         np.savez(files[0], **(data := dict(np.load(files[0]))) | {REW: data[REW] + 1})

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import inspector
 from tests.checks.helpers import last_rows, puck
 from tests.shards.helpers import assert_reopen_equal, cut_off, cut_up, save_all
 
@@ -51,13 +50,6 @@ def test_workers_write_the_episodes_table_with_its_labels(run, labelled):
 def test_checks_see_the_transformed_data(run, labelled):
     found = run("check", *labelled, "--reward-scale", 0, "--json", "--jobs", 1).json
     assert "no-reward-signal" in [finding["id"] for finding in found["findings"]]
-
-
-def test_another_transform_is_not_resumed_from(run, labelled, tmp_path):
-    run("convert", *labelled, "--reward-scale", 2, "-o", "out", "--jobs", 1)
-    doubled = inspector.returns(inspector.load("out"))
-    run("convert", *labelled, "--reward-scale", 4, "-o", "out", "--jobs", 1, "--overwrite")
-    np.testing.assert_array_equal(inspector.returns(inspector.load("out")), 2 * doubled)
 
 
 def test_only_a_value_that_no_shard_has_is_warned_of(run, labelled, apart):

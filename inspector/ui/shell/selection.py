@@ -36,6 +36,7 @@ LABELS = {option.name: option.label for option in SELECTION_OPTIONS} | {
 _SELF_EVIDENT = {"min_return", "max_return", "min_length", "max_length"}
 _LISTED_SOURCES = 500
 _LISTED_TEXTS, _LISTED_NUMBERS = 200, 12  # a label with more values is an id or a measurement, whose condition is typed
+_LISTED_LETTERS = 500  # the list goes to the browser in every run, and a prompt may fill pages
 _WHERE_HELP = (
     "Choose a label's value, or type a condition such as `max(force)>=10` or `task!=lift`. A label is an extra's value "
     "on the episode's last step. Several values of one label keep any of them."
@@ -135,4 +136,4 @@ def _label_conditions(ds: Dataset) -> list[str]:
         is_measurement = distinct.dtype.kind == "f" and (distinct != np.round(distinct))[~np.isnan(distinct)].any()
         if len(distinct) <= (_LISTED_TEXTS if is_text else _LISTED_NUMBERS) and not is_measurement:
             conditions += [equality_text(label, "nan" if value is None else value) for value in plain_values(distinct)]
-    return conditions
+    return [condition for condition in conditions if len(condition) <= _LISTED_LETTERS]
