@@ -23,7 +23,7 @@ from inspector.core.views import Mapped
 # Where a field is: its role, then its keys. A dotted name does not tell this when a key has a dot.
 Path: TypeAlias = tuple[str, ...]
 
-DROPPED = "A transform dropped it, which happens before the selection."
+DROPPED = "Dropped by the transform."
 
 _EXTRAS = "extras"
 _ROLES = ("observation", "action", "reward")

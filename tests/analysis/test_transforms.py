@@ -11,6 +11,8 @@ from inspector import Dataset, InspectorError, transform
 from inspector.analysis.transform_options import option_texts, parse_option
 from inspector.core.evidence import Metadata
 
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.core.errors.InspectorWarning")
+
 RNG = np.random.default_rng(0)
 STATES, FRAMES = RNG.normal(size=(10, 2)), RNG.integers(0, 255, (10, 8, 8, 3), np.uint8)
 REWARDS, COSTS, TERMS = (RNG.normal(size=shape).astype(np.float32) for shape in (9, 9, (9, 2)))
@@ -100,6 +102,12 @@ def test_a_camera_that_fields_left_out_is_dropped_with_its_next_copy(tmp_path, n
     assert f"{following}.camera" in manifest["history"][-1]
 
 
+def test_d4rl_takes_the_part_of_the_observation_that_is_left(tmp_path):
+    inspector.export(transform(DS, drop="wrist"), tmp_path / "out.hdf5", format="d4rl")
+    with h5py.File(tmp_path / "out.hdf5") as file:
+        np.testing.assert_array_equal(file["observations"], STATES[:-1])
+
+
 def test_another_field_with_next_in_its_name_stays():
     ds = replace(DS, extras={"value": DS.rewards, "next_value": DS.rewards})
     assert list(transform(ds, drop="value").extras) == ["next_value"]
@@ -138,7 +146,7 @@ def test_the_last_part_of_an_observation_can_become_a_plain_array():
 
 
 def test_selecting_by_a_dropped_label_says_why_it_is_gone():
-    with pytest.raises(InspectorError, match="A transform dropped it"):
+    with pytest.raises(InspectorError, match="Dropped by the transform"):
         inspector.filter_episodes(transform(DS, drop="task"), where={"task": "lift"})
 
 

@@ -94,3 +94,6 @@ def test_shards_without_actions_and_with_text(run, tmp_path):
     assert "has no actions" in found["skipped"].pop("duplicate-episode")
     assert "has no actions" in expected["skipped"].pop("duplicate-episode")
     assert found == expected
+    run("convert", *arguments, "-o", "single.parquet")
+    run("convert", *arguments, "-o", "out", "--jobs", 1)
+    assert_reopen_equal("single.parquet", "out")

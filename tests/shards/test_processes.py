@@ -1,6 +1,7 @@
 """Real processes: a pool, and a Dask cluster. Each is stopped at a set point of the work, never after a set time."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,7 +78,7 @@ def ending(process):
     """The workers hold its pipes too, so this returns only when they have ended as well."""
     _, err = process.communicate(timeout=PATIENCE)
     assert "Traceback" not in err
-    return process.returncode, err
+    return process.returncode, re.sub(r"(?m)^.*: \d+%\n", "", err)  # a slow machine prints progress too
 
 
 def test_a_killed_conversion_leaves_no_workers_and_no_output_and_resumes(run, tmp_path, stalled):
