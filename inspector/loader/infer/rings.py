@@ -209,7 +209,7 @@ def _by_counts(draft: Draft) -> Draft | None:
         return None
     if ids is not None and ids.dtype.kind in "iu":
         seams, role = np.flatnonzero(ids[1:] < ids[:-1]), "episode"
-        is_telling = step is not None or ended.any()  # otherwise two runs may have been appended
+        is_telling = step is not None or bool(ended.any())  # otherwise two runs may have been appended
     elif step is not None:
         begins = (step[1:] == step.min()) & (ended[:-1] | (not ended.any()))
         seams, role = np.flatnonzero((np.diff(step) != 1) & ~begins), "step"
