@@ -13,7 +13,7 @@ _NAMES = {
     "values": r"(state|critic|pred|predicted)?values?|vals?|vs?|vf|(v|vf|value)(preds?|predictions?|estimates?)",
     "returns": r"(mc|gae|lambda|discounted)?returns?|rets?|rtgs?|(returns?|rewards?)togo|discountedrewards?"
     r"|(v|vf|value)targets?|targetvalues?",
-    "training rewards": r"trainingrewards?",
+    "training rewards": r"(training|tokenlevel)rewards?",  # the latter are verl's, with its KL penalty
     "log-probabilities": r"(action|act|sample)?(logps?|logprobs?|logprobabilit(y|ies)|neglogp(acs)?)(actions?)?",
     "timestamps": r"(sim|wall|frame)?(time|times|timestamps?|stamp)(s|sec|ms|us|ns)?",
 }

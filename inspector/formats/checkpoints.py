@@ -21,12 +21,12 @@ FIELDS = {role: role for role in ("observation", "action", "reward")}
 
 
 def checkpoints_of(tree: Tree, name: str = "add_count") -> list[int]:
-    """The checkpoints that have a file of this name, ascending."""
+    """List the numbers of the checkpoints that have a file of this name, in ascending order."""
     return sorted(int(found[2]) for file in tree if (found := _FILE.fullmatch(file)) and found[1] == name)
 
 
 def is_ring(tree: Tree, *names: str) -> bool:
-    """Whether it is such a buffer, or a folder of its checkpoints, with these attributes too."""
+    """Tell whether the tree is a ring buffer, or a folder of its checkpoints, that has these attributes."""
     if "_store" in tree:
         return all(name in tree for name in ("add_count", *names))
     return all(checkpoints_of(tree, name) for name in ("add_count", *names))
@@ -52,7 +52,7 @@ class Checkpoint:
         self.stack_size = declared_count(self.state.get("_stack_size"))  # which no checkpoint holds
 
     def _saved(self, folder: Tree, number: int | None) -> Tree:
-        """The buffer's attributes, from the files of one checkpoint."""
+        """Read the buffer's attributes from the files of one checkpoint."""
         numbers = checkpoints_of(folder)
         listing = ", ".join(map(str, numbers)) if len(numbers) < 9 else f"{numbers[0]} to {numbers[-1]}"
         if number is not None and number not in numbers:

@@ -49,7 +49,7 @@ def layout(tree: Tree, options: Options) -> Layout:
 
 
 def _uncompressed(tree: Tree) -> dict[str, Array]:
-    """A next value is the ring's following row, and stacked frames overlap, except in the rows that the cache holds."""
+    """Expand the fields that share memory: next values and stacked frames. The cache holds the overwritten rows."""
     shifted = [] if tree["next_of"] is None else np.ravel(tree["next_of"]).tolist()
     columns = {f"next_{name}": np.roll(array(tree, "data", str(name))[:], -1, axis=0) for name in shifted}
     cache = entry(tree, "cache")

@@ -67,7 +67,7 @@ def _end(episode: Tree) -> End:
 
 
 def _written(episode: Tree) -> Mapping[str, Any]:
-    """The episodes that a buffer collects itself are allocated in advance, with observations as a list of parts."""
+    """Trim an episode that a buffer allocated in advance to its written rows."""
     if "_cursor" not in episode:
         return {name: _numbered(node) if is_list(node) else node for name, node in episode.items()}
     parts, size = _numbered(entry(episode, "_observations")), count(episode, "_cursor")
@@ -100,5 +100,5 @@ class _Episodes(Sequence[Tree]):
 
 
 def _parts(tree: Tree, stored: str) -> list[str]:
-    """The numbers of a tuple observation's parts, which are stored as `observations_EPISODE_PART`."""
+    """List the numbers of a tuple observation's parts, which are stored as `observations_EPISODE_PART`."""
     return [*takewhile(lambda part: f"{stored}_{part}" in tree, map(str, range(len(tree))))]

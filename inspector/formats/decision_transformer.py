@@ -22,7 +22,7 @@ _TABLE_KEYS = {"observations", "actions", "rewards", "dones"}
 
 
 def matches(tree: Tree) -> bool:
-    """Only episodes of equal length need saying: they look like a grid of parallel environments."""
+    """Recognise a table of equally long episodes, which would otherwise look like parallel environments."""
     if tree.kind != "table" or set(tree) != _TABLE_KEYS:
         return False
     observations, rewards, dones = tree["observations"], tree["rewards"], tree["dones"]

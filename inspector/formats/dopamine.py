@@ -45,7 +45,7 @@ def layout(tree: Tree, options: Options) -> Layout:
 
 
 def _stack_size(saved: Checkpoint) -> int:
-    """`invalid_range` is the update horizon's rows before the cursor, and a stack's rows from it on."""
+    """Derive the stack size from `invalid_range`, which holds that many rows from the cursor on."""
     invalid = counts(saved.state, "invalid_range")
     size = len(invalid) - (saved.add_count - invalid[0]) % saved.capacity
     if size < 1:

@@ -123,7 +123,7 @@ def _is_chunk(name: str, episode: Tree) -> bool:
 
 
 def _chains(names: list[str]) -> Iterator[list[str]]:
-    """DreamerV3 writes one chain of chunks per environment. Each chunk's name holds the id of the next."""
+    """Order DreamerV3's chunks into one chain per environment. Each chunk's name holds the id of the next."""
     parsed = [found for name in names if (found := _CHUNK.fullmatch(name))]
     if len(parsed) < len(names):
         if len(names) > 1:

@@ -65,7 +65,7 @@ def _is_trajectory(node: Any) -> bool:
 
 
 def _episodic(cells: Any) -> Any:
-    """Lists of differing length are flat already. Equally long ones arrive with an axis for time."""
+    """Flatten a column with one list per episode into one row per step, keeping the episodes' offsets."""
     if isinstance(cells, Ragged):
         values: Any = columns_of(cells.values) if isinstance(cells.values, Mapping) else cells.values
         return in_items(values, cells.offsets)
@@ -75,7 +75,7 @@ def _episodic(cells: Any) -> Any:
 
 
 def _ends(finished: Any, last_infos: list[Any]) -> list[End] | None:
-    """None where no episode's last info tells a time limit from a termination."""
+    """Tell how each episode ended. Return None if no episode's last info has TimeLimit.truncated."""
     limits = list(map(_is_time_limit, last_infos))
     if all(limit is None for limit in limits) or len(limits) != len(finished):
         return None
@@ -96,7 +96,7 @@ def _is_time_limit(info: Any) -> bool | None:
 
 
 def _last(infos: Any) -> Any:
-    """A table holds each info as JSON."""
+    """Return an episode's last info, parsing it if a table holds it as JSON."""
     info = infos[-1] if (is_list(infos) or is_array(infos)) and len(infos) else None
     try:
         return json.loads(info) if isinstance(info, str) else info

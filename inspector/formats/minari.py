@@ -68,7 +68,7 @@ def _is_data_folder(folder: Folder) -> bool:
 
 
 def _is_episode(node: Any) -> bool:
-    """An EpisodeData, or one episode's table, which ends in a row of padding."""
+    """Recognise an EpisodeData, or one episode's table by its last row of padding."""
     if not isinstance(node, Tree) or not node.keys() >= {*_FIELDS.values(), "rewards"}:
         return False
     if node.kind != "table":
@@ -83,7 +83,7 @@ def _is_episode(node: Any) -> bool:
 
 
 def _stated(folder: Folder | None, episodes: Tree) -> Mapping[str, Any]:
-    """Before version 0.5 there was no metadata.json, and the HDF5 file's attributes held the same."""
+    """Read metadata.json, if there is one. Before version 0.5 the HDF5 file's attributes held the same."""
     if folder is None or (episodes.kind == "hdf5" and not folder.is_file("main_data.hdf5")):
         return {}
     return folder["metadata.json"] if _is_data_folder(folder) else {}
@@ -147,7 +147,7 @@ def _field(group: Any, key: str, space: Any, rows: tuple[int, int], steps: int, 
 
 
 def _shaped(column: Column, space: Any, name: str) -> Column:
-    """Tables store a Box flat, and both storages may hold its frames as JPEG."""
+    """Restore the shape of the column's space, which tables store flat, and decode JPEG frames."""
     sizes = space.get("n") if space.get("type") == "MultiBinary" else space.get("shape")
     if space.get("type") == "MultiDiscrete" and (declared := action_space(space)):
         sizes = list(declared.high.shape)

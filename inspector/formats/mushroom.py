@@ -91,7 +91,7 @@ def _dataset(dataset: Mapping[str, Any], rings: list[Ring], options: Options) ->
 
 
 def _with_open_ends(stated: Layout, columns: Mapping[str, Any], horizon: int) -> Layout:
-    """Flattening parallel environments, and adding datasets, sets `last` wherever a recording stops."""
+    """Mark episodes as open where `last` only means that a recording stopped."""
     oldest, wrapped = stated.rings[0][1:3] if stated.rings else (0, False)
     last, absorbing = (np.roll(array(columns, name)[:].astype(bool), -oldest) for name in ("last", "absorbing"))
     if last.shape != absorbing.shape:
@@ -113,7 +113,7 @@ def _with_open_ends(stated: Layout, columns: Mapping[str, Any], horizon: int) ->
 
 
 def _attributes(node: Any) -> Mapping[str, Any]:
-    """An archive has a folder for each object, with a file for each array and its other attributes in `config`."""
+    """Collect an object's attributes. In an archive, each array is a file and the rest is in `config`."""
     if not isinstance(node, Mapping) or "config" not in node:
         return node if isinstance(node, Mapping) else {}
     config = node["config"]
@@ -123,7 +123,7 @@ def _attributes(node: Any) -> Mapping[str, Any]:
 
 
 def _written(rows: Any, size: int) -> Any:
-    """Arrays and lists are saved at their full capacity."""
+    """Trim an array or list, which is saved at its full capacity, to its written rows."""
     held = len(rows) if isinstance(rows, Column) or is_list(rows) else 0
     if not 0 <= size <= held:
         raise MappingError(f"It says that {size:,} rows are written, but has {held:,}. Save it again.")
@@ -137,7 +137,7 @@ def _of_tuples(steps: Any) -> dict[str, Any]:
 
 
 def _stacked(cells: Any) -> Any:
-    """LazyFrames stand for their frames along a new first axis."""
+    """Stack the frames of each LazyFrames along a new first axis."""
     if not is_list(cells):
         return cells
     return [np.array([*map(np.asarray, cell["_frames"])]) if has(cell, "_frames") else cell for cell in cells]

@@ -66,7 +66,7 @@ def _is_table(tree: Any) -> bool:
 
 
 def _spark_parts(folder: Folder) -> list[str]:
-    """Other files of one folder are tables of their own, whose ids may repeat."""
+    """List the parts of one Spark table. Other files in the folder are separate tables, whose ids may repeat."""
     return [name for name in folder if name.startswith("part-") and folder.is_file(name) and folder.file(name).size]
 
 
@@ -86,7 +86,7 @@ def _steps(table: Tree) -> Steps:
 
 
 def _feature_ids(maps: list[Any]) -> list[str]:
-    """The keys of maps from feature ids to numbers, in numeric order. Empty if they are anything else."""
+    """List the feature ids of sparse feature maps in numeric order. Return none if these are no such maps."""
     features = [pair for one in maps if isinstance(one, dict) for pair in one.items()]
     plain = all(isinstance(column, Column) and column.is_numeric and column.ndim == 1 for _, column in features)
     return sorted({key for key, _ in features}, key=natural_key) if plain else []
@@ -98,12 +98,12 @@ def _vector(features: Any, ids: list[str]) -> Column:
 
 
 def _where_present(values: Array, presence: Array) -> Array:
-    """An absent feature is stored as 0, which would pass for a value."""
+    """Put NaN where a feature is absent, since the stored 0 would pass for a value."""
     return np.where(presence, values, np.float32("nan"))
 
 
 def _has_no_actions(possible: Any) -> Mask | None:
-    """The rows that end their episode, or None if the table does not list its possible actions."""
+    """Mark the rows with no possible action, which end an episode. Return None if the table lists none."""
     if isinstance(possible, Ragged):
         return np.diff(possible.offsets) == 0
     if isinstance(possible, Column) and possible.ndim == 2 and possible.shape[1]:
@@ -113,7 +113,7 @@ def _has_no_actions(possible: Any) -> Mask | None:
 
 
 def _as_integers(column: Column) -> Column:
-    """Ids and discrete actions are integers written as text."""
+    """Parse ids and discrete actions, which are integers written as text."""
     if column.is_numeric:
         return column
     try:

@@ -106,7 +106,7 @@ def _split(splits: Any, key: Any, names: list[str]) -> list[str]:
 
 
 def _document(group: Any, name: str) -> dict[str, Any]:
-    """An attribute that holds JSON. Nothing that is needed depends on one, so any other content is passed over."""
+    """Parse an attribute that holds a JSON object. These are optional, so any other content gives an empty dict."""
     try:
         found = json.loads(group.attrs.get(name, "{}"))
     except (TypeError, ValueError, RecursionError):

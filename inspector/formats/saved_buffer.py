@@ -37,7 +37,7 @@ def layout(tree: Tree, options: Options) -> Dataset:
 
 
 def pack(settings: Mapping[str, Any], arrays: dict[str, Any]) -> dict[str, Array]:
-    """The members of the npz file. They are numbered, since a key may hold any character."""
+    """Make the members of the npz file. They are numbered, since a key may hold any character."""
     members: dict[str, Array] = {}
 
     def add(array: Any) -> str:
@@ -49,7 +49,7 @@ def pack(settings: Mapping[str, Any], arrays: dict[str, Any]) -> dict[str, Array
 
 
 def unpack(tree: Any, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings, and the arrays as columns."""
+    """Read a saved buffer's settings, and its arrays as columns."""
     if not isinstance(tree, Tree) or not matches(tree):
         raise ReadError(f"{name} was not written by Buffer.save. Open it with inspector.load.")
     try:
@@ -68,7 +68,7 @@ def unpack(tree: Any, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def episodes_of(flags: Mapping[str, Array]) -> tuple[Indices, Cuts]:
-    """The cells that are steps, environment after environment, and where their episodes end."""
+    """List the cells that are steps, environment after environment, and cut them into episodes."""
     grids = {name: flags[name].reshape(len(flags[name]), -1) for name in FLAGS}
     envs, rows = np.nonzero(grids["mask"].T)
     cells = rows * grids["mask"].shape[1] + envs
@@ -83,7 +83,7 @@ def episodes_of(flags: Mapping[str, Array]) -> tuple[Indices, Cuts]:
 
 
 def as_dataset(arrays: Mapping[str, Any]) -> Dataset:
-    """From arrays or columns of shape (rows, ...) or (rows, environments, ...)."""
+    """Build a dataset from arrays or columns of shape (rows, ...) or (rows, environments, ...)."""
     if not arrays or not len(arrays["mask"]):
         return Dataset.from_arrays(observations=np.zeros(0), actions=np.zeros(0), rewards=np.zeros(0))
     cells, cuts = episodes_of({name: arrays[name][:] for name in FLAGS})

@@ -16,12 +16,12 @@ from inspector.loader.records import record_columns
 
 
 def has(state: Any, *names: str) -> bool:
-    """Whether each is a child or an attribute."""
+    """Tell whether each name is a child or an attribute of `state`."""
     return isinstance(state, Mapping) and all(name in state or name in getattr(state, "attrs", ()) for name in names)
 
 
 def entry(state: Any, *path: str) -> Any:
-    """The child or attribute at this path."""
+    """Return the child or attribute at this path, or raise a MappingError that names it."""
     for name in path:
         holder = {} if not isinstance(state, Mapping) else state if name in state else getattr(state, "attrs", {})
         if name not in holder:
@@ -31,7 +31,7 @@ def entry(state: Any, *path: str) -> Any:
 
 
 def counts(state: Any, *path: str) -> list[int]:
-    """One or several whole numbers."""
+    """Read the one or several whole numbers at this path."""
     values = np.asarray(entry(state, *path)).ravel()
     if values.dtype.kind not in "biu" or not values.size:
         raise MappingError(f"Its {'/'.join(path)} is no whole number. Save it again.")
@@ -50,12 +50,12 @@ def array(state: Any, *path: str) -> Column:
 
 
 def declared_count(value: Any) -> int | None:
-    """Horizons and totals are optional, and may be None or infinite."""
+    """Read a horizon or a total. Return None if it is missing, infinite or not positive."""
     return int(value) if isinstance(value, int | np.integer) and value > 0 else None
 
 
 def action_space(space: Any) -> Space | None:
-    """From a Gym or Gymnasium space's attributes, or Minari's JSON of them. None for nested and unknown spaces."""
+    """Read a Gym space from its attributes or Minari's JSON. Return None for a nested or unknown space."""
     if not isinstance(space, Mapping):
         return None
     kind = space.kind.rpartition(".")[2] if isinstance(space, Tree) and "type" not in space else space.get("type")
@@ -71,7 +71,7 @@ def action_space(space: Any) -> Space | None:
 
 
 def infos_by_environment(rows: Any, shape: Sequence[int]) -> dict[str, Column]:
-    """Info dicts listed as [step][environment], as columns with those two axes."""
+    """Turn info dicts listed as [step][environment] into columns with those two axes."""
     if not is_list(rows) or len(rows) != shape[0] or any(not is_list(row) or len(row) != shape[1] for row in rows):
         return {}
     fields = record_columns(list(chain.from_iterable(rows))) if any(map(any, rows)) else {}

@@ -16,7 +16,7 @@ Steps = dict[str, Nested[Column]]
 
 
 def files_ending(folder: Folder, suffixes: tuple[str, ...]) -> Iterator[tuple[str, File]]:
-    """Those at any depth, with their relative paths, in natural order."""
+    """List the files with one of these suffixes at any depth, with their relative paths, in natural order."""
     return ((path, file) for path, file in folder.walk() if path.lower().endswith(suffixes))
 
 

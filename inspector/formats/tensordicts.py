@@ -29,7 +29,7 @@ def holds_steps(node: Any) -> bool:
 
 
 def tensors(node: Any, depth: int = 0) -> dict[str, Any]:
-    """A state dict joins nested keys with dots, which is undone."""
+    """Collect a TensorDict's tensors as nested columns. The dotted keys of a state dict are nested again."""
     require_depth(depth, "The TensorDict")
     children: dict[str, Any] = {}
     for key, child in (_mapped_files(node) if isinstance(node, Folder) else _entries(node)).items():
@@ -46,13 +46,13 @@ def tensors(node: Any, depth: int = 0) -> dict[str, Any]:
 
 
 def _with_axis(child: Any) -> Any:
-    """One step's discrete action has none, and would not be a column."""
+    """Give a single number an axis, so that one step's discrete action becomes a column too."""
     is_number = isinstance(child, int | float) or (isinstance(child, np.ndarray) and not child.ndim)
     return np.atleast_1d(child) if is_number else child
 
 
 def _entries(node: Any) -> Mapping[str, Any]:
-    """A pickled TensorDict is the call `_make_td(class, state)`, or an object with that state."""
+    """Unwrap a TensorDict's entries, whether it is alive, pickled or consolidated."""
     if isinstance(node, tuple) or getattr(node, "kind", "") == "tuple":
         return {str(position): part for position, part in enumerate(node)}
     if ".NonTensor" in getattr(node, "kind", ""):
@@ -80,7 +80,7 @@ def _consolidated(meta: Any, storage: MemoryFile) -> dict[str, Any]:
 
 
 def _mapped_files(folder: Folder) -> dict[str, Any]:
-    """A storage of plain dicts or tuples has no meta.json, and lists its files among its own metadata."""
+    """Open a memory-mapped TensorDict's files, as listed in meta.json or, for plain dicts, the storage's metadata."""
     path = ["meta.json"] if folder.is_file("meta.json") else ["storage_metadata.json", "metadata"]
     meta, children = entry(folder, *path), dict[str, Any]()
     for key, stated in meta.items() if isinstance(meta, Mapping) else ():

@@ -94,7 +94,7 @@ def _rings(tree: Tree) -> list[Ring]:
 
 
 def _unpickled(node: Any) -> Any:
-    """`save_hdf5` stores an array of objects, such as text or tuples, as the bytes of its pickle."""
+    """Unpickle the arrays of objects, such as text or tuples, that `save_hdf5` stores as bytes."""
     if isinstance(node, Mapping):
         return {key: _unpickled(child) for key, child in node.items()}
     if not isinstance(node, Column) or node.dtype != np.int8 or node.ndim != 1:

@@ -179,7 +179,7 @@ def _sequences(
     if "sequence_lengths" in keys and names.prompt == "queries":  # TRL's PPO: the position of the last real token
         for own, prompt, last in zip(real, prompts, arrays("sequence_lengths"), strict=True):
             own[len(prompt) + int(last[0]) + 1 :] = False
-    elif set(masks) <= of_prompt and options.padding is None:
+    elif set(masks) <= of_prompt and options.padding is None and _are_equally_long(completions, tokens):
         _mask_trailing_padding(tokens, real, notes)
     steps = [np.flatnonzero(a & b) for a, b in zip(real, generated, strict=True)]
     kept = [at for at, own in enumerate(steps) if len(own)]
@@ -205,11 +205,16 @@ def _numbers(value: Any) -> Array | None:
     return array if array.dtype.kind in "biuf" else None
 
 
+def _are_equally_long(completions: list[Completion], tokens: list[Array]) -> bool:
+    """Tell whether the completions of each batch have one length, as padding would give them."""
+    widths = {(one.batch, len(own)) for one, own in zip(completions, tokens, strict=True)}
+    return len(widths) == len({one.batch for one in completions}) < len(completions)
+
+
 def _mask_trailing_padding(tokens: list[Array], real: list[Mask], notes: list[str]) -> None:
     """Mask the pad token where there is no mask: it is the token that equally long completions repeat at their end."""
     repeated = [int(own[-1]) for own in tokens if len(own) > 1 and own[-1] == own[-2] >= 0]
-    widths = [len(own) for own in tokens]
-    if not repeated or 2 * len(set(widths)) > len(widths):
+    if not repeated:
         return
     pad = max(set(repeated), key=repeated.count)
     for own, mask in zip(tokens, real, strict=True):

@@ -57,7 +57,7 @@ def matches(tree: Tree) -> bool:
 
 
 def matches_list(items: Sequence[Any]) -> bool:
-    """Single steps, or a collector's batches, across which episodes run on."""
+    """Recognise a list of single steps, or of a collector's batches, across which episodes run on."""
     first = tensors(items[0]) if holds_steps(items[0]) else None
     return first is not None and ("traj_ids" in first.get("collector", {}) or _is_one_step(first))
 
@@ -134,7 +134,7 @@ def _with_single_steps(fields: dict[str, Any], steps: dict[str, Any], notes: lis
 
 
 def _content(node: Any) -> tuple[Any, _Written | None]:
-    """The TensorDict or the list of them, and how much of it a buffer has written."""
+    """Find the TensorDict or the list of them, and how much of it a buffer has written."""
     if isinstance(node, Folder):
         buffer, storage = (node, node.folder("storage")) if "storage" in node else (folder_around(node), node)
         if not storage.is_file(_DUMPED):
@@ -159,7 +159,7 @@ def _content(node: Any) -> tuple[Any, _Written | None]:
 
 
 def _shared_number(owner: Any, name: str) -> int | None:
-    """It is a property of a live object, `_NAME` in a state dict, and `NAME__context` in a pickle."""
+    """Read a counter: a property of a live object, `_NAME` in a state dict, or `NAME__context` in a pickle."""
     saved = [owner.get(key) for key in (f"_{name}", f"{name}__context")] if isinstance(owner, Mapping) else []
     values = [getattr(getattr(owner, "alive", None), f"_{name}", None), *saved]
     return next((value for value in values if isinstance(value, int)), None)
@@ -187,7 +187,7 @@ def _own_keys(steps: dict[str, Any], written: _Written | None, notes: list[str],
 
 
 def _with_agents_at_root(steps: dict[str, Any]) -> dict[str, Any]:
-    """Multi-agent environments put the observation, action and reward of all agents in a group."""
+    """Move a multi-agent environment's observation, action and reward from the agents' group to the root."""
     groups = [key for key, child in steps.items() if has(child, "action") and has(steps["next"].get(key))]
     if "action" in steps or len(groups) != 1:
         return steps
@@ -221,7 +221,7 @@ def _is_one_step(steps: dict[str, Any]) -> bool:
 
 
 def _narrowest(steps: dict[str, Any]) -> Column:
-    """An entry with one value a step."""
+    """Find an entry with one value per step, whose shape is therefore the batch shape."""
     if has(steps.get("next"), "done"):
         return array(steps, "next", "done")
     if not steps:
@@ -231,7 +231,7 @@ def _narrowest(steps: dict[str, Any]) -> Column:
 
 
 def _is_time_first(steps: dict[str, Any], fields: dict[str, Any], n_axes: int, is_storage: bool) -> bool:
-    """A collector gives (env, time). A storage with ndim=2 turns that round; one with ndim=1 keeps rows of time."""
+    """Tell whether time is the first axis, as in a storage with ndim=2, or the last, as in a collector's batch."""
     if "next_observation" not in fields:
         return is_storage
     key, corner = fields["observation"][0], (slice(_PROBED),) * n_axes
@@ -245,7 +245,7 @@ def _is_time_first(steps: dict[str, Any], fields: dict[str, Any], n_axes: int, i
 
 
 def _links(now: Array, following: Array, n_axes: int) -> float:
-    """The share of cells whose next observation is the observation one further along the first axis."""
+    """Compute the share of cells whose next observation is the observation one further along the first axis."""
     equal = (following[:-1] == now[1:]).all(axis=tuple(range(n_axes, now.ndim)))
     return float(np.mean(equal)) if equal.size else 0.0
 
@@ -261,12 +261,12 @@ def _ring(written: _Written, shape: tuple[int, ...], time_first: bool, notes: li
 
 
 def _scaled(ring: Ring | None, cells: tuple[int, ...]) -> Ring | None:
-    """For when each of its rows has become these cells."""
+    """Convert a ring's size and position from rows to cells, where each row holds an array of shape `cells`."""
     return ring and ring._replace(size=ring.size * math.prod(cells), position=ring.position * math.prod(cells))
 
 
 def _known_starts(steps: dict[str, Any], oldest: int) -> Mask:
-    """The first row of each trajectory, except those that each environment was in when the oldest batch began."""
+    """Mark each trajectory's first row, except for trajectories that began before the oldest batch."""
     columns = array(steps, "collector", "traj_ids"), array(steps, "next", "done")
     ids, done = (np.roll(column[:].ravel(), -oldest) for column in columns)
     order = np.argsort(ids, kind="stable")
@@ -283,7 +283,7 @@ def _known_starts(steps: dict[str, Any], oldest: int) -> Mask:
 
 
 def _is_later_batch(collector: Mapping[str, Any]) -> bool:
-    """A collector numbers trajectories from 0 on, so a gap shows that earlier batches are missing."""
+    """Tell whether earlier batches are missing: a collector numbers its trajectories from 0 without gaps."""
     ids, mask = collector.get("traj_ids"), collector.get("mask")
     if not isinstance(ids, Column) or not ids.is_numeric:
         return False
@@ -300,7 +300,7 @@ def _as_row(column: Column) -> Column:
 
 
 def _merged(steps: dict[str, Any], times: int) -> dict[str, Any]:
-    """With the first `times` + 1 axes as one."""
+    """Merge the first `times` + 1 axes of every entry into one."""
     for _ in range(times):
         steps = _mapped(lambda column: merge_axes(column) if column.ndim > 1 else column, steps)
     return steps

@@ -45,14 +45,14 @@ def layout(node: Any, options: Options) -> Layout:
 
 
 def _ppo_episode(trajectory: Any) -> dict[str, Any]:
-    """T + 1 time steps, each with the reward and flag of the step before."""
+    """Read a PPO trajectory of T + 1 time steps, each of which holds the reward and flag of the step before."""
     stored = _by_field(entry(trajectory, "_time_steps"), _PPO_STEP)
     early, late = ("action", "info"), ("done", "reward", "processed_reward")
     return stored | {name: stored[name][:-1] for name in early} | {name: stored[name][1:] for name in late}
 
 
 def _task_episodes(trajectories: Sequence[Any]) -> list[dict[str, list[Any]]]:
-    """A trajectory that stops before `done` is a slice: the task plays on from its last observation in the next."""
+    """Join an RLTask's slices into episodes. A trajectory that stops before `done` goes on in the next."""
     episodes: list[dict[str, list[Any]]] = []
     for trajectory in trajectories:
         stored = _by_field(entry(trajectory, "_timesteps"), _TASK_STEP)
@@ -85,7 +85,7 @@ def _is_tuple(item: Any) -> bool:
 
 
 def _tuples(items: Sequence[Any], options: Options) -> Layout:
-    """Trax's own test swaps actions and rewards, so their order is trusted only where the arrays agree."""
+    """Read (observations, actions, rewards, infos). Trax's own test swaps the middle two, so the dtypes decide."""
     could_pay = [part.ndim == 1 for part in items[0][1:3]]
     is_float = [part.dtype.kind == "f" for part in items[0][1:3]]
     signs, notes = could_pay if could_pay[0] != could_pay[1] else is_float, []

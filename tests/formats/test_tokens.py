@@ -148,6 +148,11 @@ def test_guessed_padding_can_be_undone():
     assert inspector.load(LAYOUTS["no mask"], **note.options).lengths.tolist() == [4] * 4
 
 
+def test_a_repeated_last_token_is_no_padding_where_lengths_differ():
+    rows = [{"prompt_ids": [1], "completion_ids": [5] * n, "reward": 1} for n in (2, 3) * 9]
+    assert inspector.load(rows).lengths.tolist() == [2, 3] * 9
+
+
 def test_fields_of_any_name_with_the_format():
     rows = [dict(zip(("q", "a", "value"), row.values(), strict=True)) for row in RECORDS]
     fields = {"observation": "q", "action": "a", "reward": "value"}
@@ -186,3 +191,23 @@ def test_a_mask_that_does_not_fit_is_refused():
 def test_an_environment_with_tokens_among_its_fields_is_not_claimed():
     steps = {"obs": np.eye(4), "action": np.arange(4), "reward": np.ones(4), "tokens": C, "mask": np.ones(4)}
     assert inspector.load(steps).metadata.format == "generic"
+
+
+def test_verls_advantages_are_checked_against_the_rewards_with_their_kl_penalty():
+    random = np.random.default_rng(0)
+    mask = np.arange(30) < random.integers(5, 31, (40, 1))
+    scores = random.random((40, 1)) * np.diff(~mask, append=True)
+    rewards, values = scores - 0.05 * random.normal(size=mask.shape) * mask, random.random(mask.shape) * mask
+    returns = np.cumsum(rewards[:, ::-1], axis=1)[:, ::-1]  # gamma and lambda are 1, as by default
+    advantages = returns - values
+    batch = {
+        "prompts": random.integers(1, 999, (40, 3)),
+        "responses": random.integers(1, 999, mask.shape) * mask,
+        "response_mask": mask,
+        "token_level_scores": scores,
+        "token_level_rewards": rewards,
+        "values": values,
+        "returns": returns,
+        "advantages": (advantages - advantages[mask].mean()) / advantages[mask].std(),
+    }
+    assert set(inspector.check(inspector.load(batch)).passed) >= {"wrong-advantages", "wrong-returns"}

@@ -21,7 +21,7 @@ class _Places(NamedTuple):
 
 
 def camera_columns(meta: Meta, steps: Steps, notes: list[str]) -> Steps:
-    """The cameras that can be shown. A note says why each of the others cannot."""
+    """Open each camera that can be shown, and add a note for each that cannot."""
     places = {name: _stated_places(steps.pop(name)) for name in list(steps) if _is_frame_reference(steps[name])}
     keys = [name for name, feature in meta.features.items() if feature.get("dtype") == "video"]
     if keys:
@@ -62,7 +62,7 @@ def number_column(meta: Meta, steps: Steps, name: str) -> Column:
 
 
 def _declared_places(meta: Meta, key: str, episodes: Indices, rank: Column, timestamps: Column) -> _Places:
-    """Version 2 has a video for each episode. Version 3 puts episodes end to end, and lists where each begins."""
+    """Locate the frames in the videos: one per episode in version 2, and episodes end to end in version 3."""
     listed = None
     if "{episode_index" not in meta.get("video_path", str, ""):
         names = [f"videos/{key}/{name}" for name in ("chunk_index", "file_index", "from_timestamp")]
@@ -89,7 +89,7 @@ def _after_start(starts: Array, rank: Indices, timestamps: Array) -> Array:
 
 
 def _is_frame_reference(field: Any) -> bool:
-    """Before version 2, each row named its video and its time there."""
+    """Tell whether each row names a video and a time in it, as before version 2."""
     return isinstance(field, dict) and field.keys() == {"path", "timestamp"}
 
 

@@ -53,7 +53,7 @@ class Meta:
         return value if 0 < value < math.inf else None
 
     def data_files(self) -> list[File]:
-        """Those that were downloaded, which may be only some."""
+        """List the data files that are present, which after a partial download are only some."""
         if self.info.get("storage_format") == "lance":
             raise ReadError(
                 f"{self.folder.name} is in LeRobot's Lance storage, which is not read. Open the Parquet dataset that "
@@ -72,7 +72,7 @@ class Meta:
         return files
 
     def path(self, key: str, **values: Any) -> str:
-        """The path that the template of this name gives."""
+        """Fill in the path template that info.json holds under `key`."""
 
         def fill(match: re.Match[str]) -> str:
             if match[1] not in values:
@@ -92,7 +92,7 @@ class Meta:
         return {}
 
     def episodes(self, names: list[str]) -> list[Array] | None:
-        """These columns of version 3's table of episodes, or None if it has none."""
+        """Read these columns of version 3's table of episodes. Return None if there is no such table."""
         if not self.folder.has("meta/episodes"):
             return None
         columns: list[list[Array]] = [[] for _ in names]
@@ -106,7 +106,7 @@ class Meta:
         return [np.concatenate(parts) for parts in columns] if columns[0] else None
 
     def depths(self, key: str) -> Array | None:
-        """The distance that each 12-bit code of a depth video stands for, in the unit that it was recorded in."""
+        """Compute the distance that each 12-bit code of a depth video stands for, in the unit of the recording."""
         info = self.features.get(key, {}).get("info")
         if not isinstance(info, dict) or "video.depth_min" not in info:
             return None
@@ -136,7 +136,7 @@ class Meta:
 
 
 def _values(node: Any) -> list[Any]:
-    """JSON Lines with one line are read as one object."""
+    """List a column's values. JSON Lines with only one line give a single value in place of a column."""
     if isinstance(node, Column):
         return node[:].tolist() if node.ndim == 1 else []
     return [node] if isinstance(node, int | str) else []

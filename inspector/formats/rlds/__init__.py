@@ -68,7 +68,7 @@ def layout(tree: Tree, options: Options) -> Layout:
 
 
 def shard_files(tree: Folder, options: Options, notes: list[str]) -> tuple[list[str], int | None]:
-    """The shards that `layout` would read, relative to the folder, and the episodes that they should hold."""
+    """List the shards that `layout` would read, relative to the folder, and count their declared episodes."""
     from inspector.formats.rlds.description import Description
 
     folder = _described(tree, notes) or tree
@@ -99,7 +99,7 @@ def _layout(steps: Steps, lengths: Indices, total: int | None, notes: list[str])
 
 
 def _described(folder: Folder | None, notes: list[str] | None = None) -> Folder | None:
-    """The folder with the descriptions: this one, or the newest version in it."""
+    """Find the folder that holds features.json: this folder, or the newest version in it."""
     if folder is None or (folder.is_file("features.json") and folder.is_file("dataset_info.json")):
         return folder
     versions = [name for name in folder if _VERSION.fullmatch(name) and folder.has(f"{name}/features.json")]

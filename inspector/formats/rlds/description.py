@@ -32,7 +32,7 @@ class Description:
                 self.declared[split["name"]] = [int(count) for count in split.get("shardLengths", ())]
 
     def choose(self, key: str | None, notes: list[str]) -> tuple[list[str], int | None]:
-        """The shards to read, and the number of episodes that they should hold."""
+        """List the shards of a split, and count the episodes that they should hold."""
         if key is not None:
             require_choice("key", key, self.shards)
         elif len(self.shards) > 1:
@@ -50,7 +50,7 @@ class Description:
 
 
 def _tensors(feature: Mapping[str, Any], path: str, outer: tuple[int, ...] = ()) -> Iterator[tuple[str, Tensor]]:
-    """Each leaf by its key in the records. Those under `steps` have the shape of one step."""
+    """List each tensor with its key in the records. A tensor under `steps` has the shape of one step."""
     if "content" in feature:  # the form before TFDS 4.5
         feature = _upgraded(feature)
     if "featuresDict" in feature:

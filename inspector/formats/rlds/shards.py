@@ -21,7 +21,7 @@ _NEEDED = ("action", "reward", "is_")
 def shard_steps(
     shard: Any, name: str, tensors: Mapping[str, Tensor] | None, unread: dict[str, str]
 ) -> tuple[Steps, Indices]:
-    """Its columns, with what describes an episode repeated on each step, and the rows of each episode."""
+    """Read a shard's columns and episode lengths. An episode's metadata is repeated on each of its steps."""
     index = shard.index if isinstance(shard, Examples) else None
     counted = [key for key in (f"{_STEPS}is_first", f"{_STEPS}is_last") if index and key in index.counts]
     if index is None or not counted:

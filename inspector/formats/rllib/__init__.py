@@ -37,7 +37,7 @@ def matches(tree: Tree) -> bool:
 
 
 def layout(tree: Tree, options: Options) -> Layout:
-    """A folder is read as one table, because episodes cross its files."""
+    """Read a file, or a whole folder as one table, because episodes cross its files."""
     notes: list[str] = []
     tables: dict[str, Any] = {tree.location.name if tree.location else "The file": tree}
     if isinstance(tree, Folder):
@@ -94,7 +94,7 @@ def _row_order(steps: Steps) -> str:
 
 
 def _first_file(folder: Folder) -> list[str]:
-    """Ray writes into one folder, or into a folder for each run below it."""
+    """Find one data file to recognise the folder by. Ray writes into the folder, or into a subfolder per run."""
     for name in list(folder)[:1]:
         if not folder.is_file(name) and name.startswith("run-"):
             return [f"{name}/{path}" for path in _first_file(folder.folder(name))]
@@ -113,7 +113,7 @@ def _steps(table: Tree, policy: str | None, name: str) -> Steps:
 
 
 def _agent_episodes(steps: Steps) -> Column | None:
-    """A number for each pair of episode and agent, if any episode has several agents."""
+    """Number each pair of episode and agent. Return None if no episode has several agents."""
     ids, agents = steps.get("eps_id"), next((steps[name] for name in _AGENT_COLUMNS if name in steps), None)
     if not (isinstance(ids, Column) and isinstance(agents, Column) and ids.shape == agents.shape == (len(ids),)):
         return None
@@ -126,6 +126,6 @@ def _agent_episodes(steps: Steps) -> Column | None:
 
 
 def _unused(steps: Steps) -> list[str]:
-    """With one agent, these columns are null throughout."""
+    """List the multi-agent columns that are null throughout, as they are with one agent."""
     columns = {name: steps.get(name) for name in ("agent_id", "module_id")}
     return [name for name, c in columns.items() if isinstance(c, Column) and c.is_numeric and np.isnan(c[:]).all()]

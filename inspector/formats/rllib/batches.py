@@ -61,7 +61,7 @@ def _one_policy(policies: Any, policy: str | None) -> Any:
 
 
 def _batch_lengths(table: Mapping[str, Any]) -> Indices | None:
-    """The steps in each row, or None where each row is one step."""
+    """Count the steps in each row. Return None if each row is one step."""
     guide = next((table[key] for key in ("eps_id", "rewards", "actions") if key in table), None)
     if isinstance(guide, Ragged):
         return np.diff(guide.offsets)

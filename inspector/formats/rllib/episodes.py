@@ -32,7 +32,7 @@ def holds_episodes(tree: Tree) -> bool:
 
 
 def episode_steps(tree: Tree, name: str) -> Steps:
-    """In the names of a sample batch. Only the observations are left packed."""
+    """Read msgpack episodes into the columns of a sample batch. The observations are unpacked when read."""
     cells = tree["item"]
     pieces = [_small_fields(_state(cells[row], name), name) for row in range(len(cells))]
     lengths = np.array([len(piece["t"]) for piece in pieces])
@@ -75,7 +75,7 @@ def _observations(cell: bytes, name: str) -> Nested[Array]:
 
 
 def _rows(buffer: Any, name: str) -> Nested[Array]:
-    """Without the steps that a piece repeats from the one before."""
+    """Read a lookback buffer's rows, without those that repeat the episode's previous piece."""
     if not isinstance(buffer, dict) or not isinstance(lookback := buffer.get("lookback"), int):
         raise _damaged(name)
     data = buffer.get("data")
@@ -101,7 +101,7 @@ def _state(cell: bytes, name: str) -> dict[str, Any]:
 
 
 def _array(value: dict[Any, Any]) -> Any:
-    """As msgpack-numpy writes it. Arrays of objects are pickles there, and stay unread."""
+    """Decode an array that msgpack-numpy wrote. Arrays of objects are pickles there, and stay unread."""
     if b"nd" not in value or value.get(b"kind"):
         return value
     array = np.frombuffer(value[b"data"], np.dtype(str(value[b"type"])))

@@ -38,7 +38,7 @@ def unpack_step(cell: str | bytes, name: str) -> Nested[Array]:
 
 
 def as_rows(value: Any, name: str) -> Nested[Array]:
-    """An array, a list with a value per step, or a dict or tuple of those, as arrays."""
+    """Convert an array, a list with a value per step, or a dict or tuple of those, to arrays."""
     if isinstance(value, tuple) or getattr(value, "kind", None) == "tuple":
         value = dict(enumerate(value))
     if isinstance(value, Mapping):
@@ -54,7 +54,7 @@ def as_rows(value: Any, name: str) -> Nested[Array]:
 
 
 def packed_columns(cells: Column, lengths: Indices, unpack: Unpack, name: str) -> Nested[Column]:
-    """Cell i holds `lengths[i]` rows. The first cell gives the keys, shapes and dtypes of all."""
+    """Make lazy columns of packed cells. Cell i holds `lengths[i]` rows, with the keys and dtypes of the first."""
     first = unpack(cells[0], name)
     keys = iter(key for key, _ in leaves(first))
 
