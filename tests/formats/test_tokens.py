@@ -210,4 +210,7 @@ def test_verls_advantages_are_checked_against_the_rewards_with_their_kl_penalty(
         "returns": returns,
         "advantages": (advantages - advantages[mask].mean()) / advantages[mask].std(),
     }
-    assert set(inspector.check(inspector.load(batch)).passed) >= {"wrong-advantages", "wrong-returns"}
+    report = inspector.check(inspector.load(batch))
+    assert "wrong-returns" in report.passed
+    assert [finding.id for finding in report.findings if finding.severity != "info"] == []
+    assert "wrong-advantages" in inspector.check(inspector.load(batch | {"advantages": advantages})).passed
