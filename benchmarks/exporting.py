@@ -95,7 +95,7 @@ def _many_keys(steps: Steps, folder: Path) -> Race:
         f"Write and read back {steps.n_steps:,} rows of .parquet with {_KEYS} keys",
         entrant(_KEYS),
         None,
-        [Peer(f"the same with {_KEYS // 10} keys", "inspector", partial(entrant, _KEYS // 10), 1 / 12)],
+        [Peer(f"the same with {_KEYS // 10} keys", "inspector", partial(entrant, _KEYS // 10), 0.084)],
         lambda _: {"values": values},
     )
 
@@ -135,6 +135,6 @@ def _against_h5py(library: str, steps: Steps, path: Path, ours: Callable[[], Any
         f"Write and read back {len(steps.lengths):,} episodes for {library}",
         Entrant(ours, written),
         None,
-        [Peer("h5py, writing only", "h5py", lambda: Entrant(bare, written), 1 / 1.5)],
+        [Peer("h5py, writing only", "h5py", lambda: Entrant(bare, written), 0.67)],
         lambda _: steps.columns(),
     )
