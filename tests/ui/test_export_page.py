@@ -1,6 +1,7 @@
 import runpy
 import shlex
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,20 @@ def test_it_asks_for_what_the_target_needs_and_names_what_is_lost(tmp_path, offe
         archive.extractall(tmp_path / "unpacked")
     (folder,) = (tmp_path / "unpacked").iterdir()
     assert list(inspector.load(folder).ends) == ["terminated", "truncated"]
+
+
+def test_data_without_actions_is_offered_as_a_table_and_refused_by_a_library(tmp_path, offers):
+    ds = replace(plain(), actions=None)
+    assert "D4RL needs actions, and this dataset has none" in texts(open_page("export", ds, to="d4rl"))
+    assert not offers
+    assert problems(open_page("export", ds)) == []
+    assert_same_episodes(inspector.load(download(offers, tmp_path)), ds)
+
+
+def test_a_guess_while_loading_is_shown_and_weakens_the_claim(offers):
+    at = open_page("export", replace(plain(), assumptions=("The reward is taken to be r.",)))
+    assert "The reward is taken to be r" in texts(at)
+    assert "Nothing is lost" not in texts(at)
 
 
 def test_a_file_too_large_for_a_browser_comes_with_its_command(offers):
