@@ -24,7 +24,7 @@ def test_every_export_lists_what_did_not_reach_the_dataset(tmp_path, format, tab
     ds = inspector.transform(replace(ds, left_out={**ds.left_out, "video": "It needs av."}), drop="seen")
     options = {"missing_final": "repeat"} if format in ("minari", "mushroom") else {}
     notes = plan_export(ds.select([0, 3]), format, table, **options).notes
-    for words in ("is cut short", "only_here. The merged sources", "video. It needs av.", "seen. A transform"):
+    for words in ("is cut short", "only_here. The merged sources", "video. It needs av.", "dataset: seen."):
         assert sum(words in loss for loss in notes.losses) == 1
     assert notes.warnings[0].startswith("Action ranges disagree")
     assert set(ds.assumptions) <= {*notes.losses, *notes.warnings, *notes.assumptions}
