@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from inspector.core.action_ranges import MISMATCH
 from inspector.core.dataset import Dataset
-from inspector.core.display import count, listed
+from inspector.core.display import listed
 from inspector.core.errors import InspectorWarning
 
 # The words in which readers say that rows or fields of a source did not reach the dataset.
-_DROPPED = re.compile(r"left out|not (used|kept)|steps and has|lacks [\d,]+ of its chunks", re.IGNORECASE)
+_DROPPED = re.compile(
+    r"left out|not (used|kept)|steps and has|were found in it|lacks [\d,]+ of its chunks", re.IGNORECASE
+)
 _MOST_NAMES = 30
 
 
@@ -35,7 +37,7 @@ def source_notes(ds: Dataset) -> Notes:
     doubts = [note for note in notes if note.startswith(MISMATCH)]
     dropped = [note for note in notes if _DROPPED.search(note) and note not in doubts]
     guesses = [note for note in notes if note not in dropped and note not in doubts]
-    return Notes((*dropped, *_missing_steps(ds), *_missing_fields(ds)), tuple(doubts), tuple(guesses))
+    return Notes((*dropped, *_missing_fields(ds)), tuple(doubts), tuple(guesses))
 
 
 def _missing_fields(ds: Dataset) -> list[str]:
@@ -43,10 +45,3 @@ def _missing_fields(ds: Dataset) -> list[str]:
     for name, reason in ds.left_out.items():
         by_reason.setdefault(reason, []).append(name)
     return [f"Left out of the dataset: {listed(names, _MOST_NAMES)}. {reason}" for reason, names in by_reason.items()]
-
-
-def _missing_steps(ds: Dataset) -> list[str]:
-    declared = ds.metadata.total_steps
-    if declared is None or declared <= ds.n_steps:
-        return []
-    return [f"The source declares {count(declared, 'step')}, but only {ds.n_steps:,} were found in it."]

@@ -227,6 +227,9 @@ def _dataset(
         if name.rpartition("/")[2]
         not in {*ds.extras, *ds.left_out, *(n for own in ds.metadata.fields.values() for n in own)}
     }
+    # A selection forgets the declared total, so the shortfall is recorded here, for every later export to list.
+    if (declared := ds.metadata.total_steps or 0) > ds.n_steps:
+        notes = [*notes, f"The source declares {count(declared, 'step')}, but only {ds.n_steps:,} were found in it."]
     return replace(
         ds,
         assumptions=(*reader_assumptions(places), *notes, *ds.assumptions),

@@ -46,7 +46,7 @@ def test_a_source_with_fewer_steps_than_it_declares(tmp_path):
     assert plan_export(whole, "parquet").notes.losses == ()
     metadata = shutil.copytree(MINARI, tmp_path / "cut-v0") / "data" / "metadata.json"
     metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"total_steps": 9000}))
-    assert plan_export(inspector.load(tmp_path / "cut-v0"), "parquet").notes.losses == (
+    assert plan_export(inspector.load(tmp_path / "cut-v0").select([0]), "parquet").notes.losses == (
         f"The source declares 9,000 steps, but only {whole.n_steps} were found in it.",
     )
 
