@@ -1,1 +1,1 @@
-"""`load`: find the steps, infer a Layout where no format states one, verify it, and build the Dataset."""
+"""Turn a source into a Dataset. docs/architecture.md traces a load, and defines item, cell, stretch and other terms."""

@@ -15,15 +15,15 @@ from inspector.core.indices import Array
 from inspector.core.views import Mapped
 from inspector.loader.options import Options
 
-_MOST_SCALED = 1.001  # scaling rounds
+_MOST_SCALED = 1.001  # scaled actions lie in [-1, 1], up to a rounding error
 
 
-def with_action_options(parts: Sequence[Dataset], options: Options) -> list[Dataset]:
-    """Where some of the parts say that their actions may be scaled, only those are unscaled."""
-    if not options.unscale_actions or not some_are_scaled(parts):
-        return [_with_options(ds, options) for ds in parts]
+def with_action_options(datasets: Sequence[Dataset], options: Options) -> list[Dataset]:
+    """Apply both options to each dataset. If only some formats scale actions, unscale only those datasets."""
+    if not options.unscale_actions or not some_are_scaled(datasets):
+        return [_with_options(ds, options) for ds in datasets]
     results = []
-    for ds in parts:
+    for ds in datasets:
         if ds.metadata.actions_may_be_scaled:
             results.append(_with_options(ds, options))
         else:
@@ -33,9 +33,9 @@ def with_action_options(parts: Sequence[Dataset], options: Options) -> list[Data
     return results
 
 
-def some_are_scaled(parts: Sequence[Dataset]) -> bool:
-    """Some, but not all."""
-    return len({ds.metadata.actions_may_be_scaled for ds in parts}) > 1
+def some_are_scaled(datasets: Sequence[Dataset]) -> bool:
+    """Tell whether some of the datasets, but not all, are of a format that scales actions."""
+    return len({ds.metadata.actions_may_be_scaled for ds in datasets}) > 1
 
 
 def _with_options(ds: Dataset, options: Options) -> Dataset:
@@ -49,13 +49,15 @@ def _with_options(ds: Dataset, options: Options) -> Dataset:
     if not options.unscale_actions:
         return replace(ds, metadata=metadata)
     if actions.dtype.kind != "f":
-        raise OptionError("`unscale_actions` needs continuous actions, and these are whole numbers. Leave it out.")
+        raise OptionError(
+            "`unscale_actions` needs continuous actions, and these are whole numbers. Leave the option out."
+        )
     if space is None or not np.isfinite(space.high - space.low).all():
         raise OptionError("`unscale_actions` needs finite bounds, and the source declares none. Give `action_range`.")
     if len(beyond := (sample := actions[:SAMPLE_ROWS])[abs(sample) > _MOST_SCALED]):
         raise OptionError(
             f"`unscale_actions` needs actions in [-1, 1], but {ds.sources[0]} holds {beyond[0]:.4g}, so they are not "
-            "scaled. Leave it out."
+            "scaled. Leave the option out."
         )
     unscaled = Mapped(partial(_unscale, space.low, space.high), [actions], actions.row_shape, actions.dtype)
     return replace(ds, actions=unscaled, metadata=replace(metadata, actions_may_be_scaled=False))

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from inspector.loader.fields import CACHED_NAMES, levels, words
 from inspector.loader.layout import END_ROLES, VALUE_ROLES
 
-# How far a name is trusted. Names of a lower tier win, and the tiers below LIKELY are plain: they apply.
-LIKELY = 3  # it applies unless the rows contradict it, or plain names settle the matter
-LOOSE = 4  # it often means something else, so the rows must confirm it
+# A tier says how far a name is trusted: the lower tier wins. Names in tiers 0 to 2 are plain, and always apply.
+LIKELY = 3  # the name applies unless the rows contradict it, or plain names already delimit the episodes
+LOOSE = 4  # the name often means something else, so the rows must confirm it
 DESCRIPTIVE = frozenset({"metadata", "meta", "config", "cfg", "__metadata__"})  # groups that never hold steps
 
-# For each role, its tiers of spellings, in the singular.
+# For each role, one string of spellings per tier. Spellings are singular and have no separators.
 _SPELLINGS = {
     "observation": (
         "observation obs obse ob obsv observ",
@@ -104,15 +104,17 @@ _SUFFIXES = frozenset(
     {"buf", "buff", "buffer", "memory", "mem", "batch", "data", "history", "hist", "t"}
     | {"list", "array", "arr", "seq", "vector", "vec", "tensor", "flag", "flags"}
 )
-# `obs_rgb` is part of the observation; `obs_mean` and `action_prob` are about it.
-_ABOUT = (
+# Words for a fact about a role: `obs_mean` describes the observation, while `obs_rgb` is a part of it.
+_DESCRIBING_WORDS = (
     "mean std var min max dim shape size space scale norm rms count presence mask prob probability logprob logp log "
     "logit dist value val name type dict low high noise is id index idx next prev taken sum total source"
 )
-_SINGULAR_TOO = frozenset({"obs", "acs", "s", "eps", "ns", "os"})
+_KEEP_FINAL_S = frozenset({"obs", "acs", "s", "eps", "ns", "os"})
 
 
 class Alias(NamedTuple):
+    """The role that a name suggests, and how far the name is trusted."""
+
     role: str
     tier: int
     number: int | None = None  # the 3 of `obs_3`
@@ -125,11 +127,11 @@ def alias(name: str) -> Alias | None:
     if parts in (["terminal", "memory"], ["terminal", "1"]):  # tutorials and keras-rl store `done` under these
         return Alias("done", 0)
     if parts[-2:] in (["tp", "1"], ["t", "1"]) or name.endswith(("'", "_")):  # obs_tp1, s', state_
-        marked = _lookup(parts[:-2] if parts[-1:] == ["1"] else parts)
-        if marked and marked.role == "observation":
-            return Alias("next_observation", marked.tier)
-        if marked and marked.role in ("reward", *END_ROLES) and parts[-1] == "1":  # as Sutton and Barto index them
-            return Alias(marked.role, marked.tier + 1)
+        affixed = _lookup(parts[:-2] if parts[-1:] == ["1"] else parts)
+        if affixed and affixed.role == "observation":
+            return Alias("next_observation", affixed.tier)
+        if affixed and affixed.role in ("reward", *END_ROLES) and parts[-1] == "1":  # as Sutton and Barto index them
+            return Alias(affixed.role, affixed.tier + 1)
     number = None
     while parts:
         if number is None and len(parts) > 1 and parts[-1].isdecimal() and len(parts[-1]) < 10:
@@ -138,13 +140,15 @@ def alias(name: str) -> Alias | None:
                 parts.pop()
         if found := _lookup(parts):
             return found._replace(number=number)
-        parts = parts[:-1] if parts[-1] in _SUFFIXES else parts[1:] if parts[0] in _PREFIXES else []
+        if parts[-1] not in _SUFFIXES and parts[0] not in _PREFIXES:
+            break
+        parts = parts[:-1] if parts[-1] in _SUFFIXES else parts[1:]
     return None
 
 
 @lru_cache(maxsize=CACHED_NAMES)
-def head_alias(name: str) -> tuple[str, Alias] | None:
-    """Find the levels that name a role: `observation` in `observation.state`, but all of `next.reward`."""
+def prefix_alias(name: str) -> tuple[str, Alias] | None:
+    """Find the prefix that names a role: `observation` in `observation.state`, but all of `next.reward`."""
     split = levels(name)
     if (found := alias(split[0])) and found.role in (*VALUE_ROLES, "final_observation"):
         return split[0], found
@@ -156,11 +160,11 @@ def head_alias(name: str) -> tuple[str, Alias] | None:
 
 def role_of(name: str) -> str | None:
     """Name the role that a field suggests, as a whole or as a part such as `obs_rgb`."""
-    return found[1].role if (found := head_alias(name)) else part_role(name)
+    return found[1].role if (found := prefix_alias(name)) else part_role(name)
 
 
 def tier_of(name: str) -> int:
-    return found[1].tier if (found := head_alias(name)) else LOOSE
+    return found[1].tier if (found := prefix_alias(name)) else LOOSE
 
 
 @lru_cache(maxsize=CACHED_NAMES)
@@ -169,20 +173,20 @@ def part_role(name: str) -> str | None:
     parts = words(name)
     for count in (2, 1):
         found = _lookup(parts[:count]) if len(parts) > count and len("".join(parts[:count])) > 2 else None
-        if found and found.role in VALUE_ROLES[:3] and found.tier < 2 and not is_about(parts[count:]):
+        if found and found.role in VALUE_ROLES[:3] and found.tier < 2 and not has_describing_word(parts[count:]):
             return found.role
     return None
 
 
 def qualified_sets(names: Iterable[str]) -> list[dict[str, str]]:
-    """List {role: name} for each word that an observation and an action share, as in train_obs and train_act."""
+    """List {role: name} for each qualifier that an observation and an action share, as in train_obs and train_act."""
     pair, sets = {"observation", "action"}, dict[tuple[str, ...], dict[str, str]]()
     for name in names:
         if (whole := alias(name)) and whole.role in pair and whole.tier < 2:
             return []
         parts = words(name)
         for own, rest in [cut for n in (2, 1) for cut in ((parts[-n:], parts[:-n]), (parts[:n], parts[n:]))]:
-            found = _lookup(own) if rest and len("".join(own)) > 2 and not is_about(rest) else None
+            found = _lookup(own) if rest and len("".join(own)) > 2 and not has_describing_word(rest) else None
             if found and found.role in (*VALUE_ROLES, *END_ROLES) and found.tier < 2:
                 sets.setdefault(rest, {})[found.role] = name
                 break
@@ -192,21 +196,22 @@ def qualified_sets(names: Iterable[str]) -> list[dict[str, str]]:
 
 
 def is_unnamed(name: str) -> bool:
-    """Tell a position in a tuple, or what NumPy calls an array that was saved without a name."""
+    """Tell whether a name is only a position: `0` in a tuple, or NumPy's `arr_0`."""
     return name.removeprefix("arr_").isdecimal()
 
 
-def is_about(parts: Iterable[str]) -> bool:
-    return any(_singular(word) in _ABOUT.split() for word in parts)
+def has_describing_word(parts: Iterable[str]) -> bool:
+    """Tell whether any word, such as `mean` or `prob`, makes the field a fact about a role and not a part of it."""
+    return any(_singular(word) in _DESCRIBING_WORDS.split() for word in parts)
 
 
 def family(name: str) -> str:
-    """Reduce a name to what siblings such as `episode_9` and `episode_10`, or files named by a UUID, share."""
+    """Replace numbers and UUIDs by #, so that siblings such as `episode_9` and `episode_10` compare equal."""
     return re.sub(r"(?:[0-9a-f]{8,}(?:-[0-9a-f]{4,})*|[0-9]+)", "#", name)
 
 
 def _singular(word: str) -> str:
-    return word if word in _SINGULAR_TOO else word[:-3] + "y" if word.endswith("ies") else word.removesuffix("s")
+    return word if word in _KEEP_FINAL_S else re.sub("ies$", "y", word).removesuffix("s")
 
 
 def _lookup(parts: Sequence[str]) -> Alias | None:
@@ -215,13 +220,14 @@ def _lookup(parts: Sequence[str]) -> Alias | None:
 
 
 def _table() -> dict[str, Alias]:
+    """Map every spelling to its role and tier, including the generated spellings of the next observation."""
     table: dict[str, Alias] = {}
     for tier, spellings in enumerate(_SPELLINGS["observation"]):
         for word in spellings.split():
-            # One-letter marks go only with short names: `ns`, `sp` and `nobs`, but not `no` or `op`.
-            marked = [mark + word for mark in _BEFORE_NEXT if len(mark) > 1 or word in ("s", "obs", "state")]
-            marked += [word + mark for mark in _AFTER_NEXT if len(mark) > 2 or word == "s"]
-            table |= dict.fromkeys(marked, Alias("next_observation", tier))
+            # One-letter affixes go only with short names: `ns`, `sp` and `nobs`, but not `no` or `op`.
+            affixed = [affix + word for affix in _BEFORE_NEXT if len(affix) > 1 or word in ("s", "obs", "state")]
+            affixed += [word + affix for affix in _AFTER_NEXT if len(affix) > 2 or word == "s"]
+            table |= dict.fromkeys(affixed, Alias("next_observation", tier))
     for role, tiers in _SPELLINGS.items():
         table |= {word: Alias(role, tier) for tier, spellings in enumerate(tiers) for word in spellings.split()}
     return table

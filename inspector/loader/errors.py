@@ -1,4 +1,4 @@
-"""The error of a source that was read, but whose contents do not settle what the steps and episodes are."""
+"""The error for a source that could be opened, but whose steps and episodes cannot be identified."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,11 +7,11 @@ from inspector.core.errors import Choice, MappingError
 
 
 class UnmappedError(MappingError):
-    """With `choices`, this is a question. It also carries what a front end needs to show the source's fields."""
+    """A failure to identify the steps, or a question if it has `choices`. It lists the source's fields for display."""
 
     def __init__(self, message: str, choices: Iterable[tuple[str, Mapping[str, Any]]] = ()) -> None:
         super().__init__(message)
-        self.choices = tuple(Choice(*choice) for choice in choices)  # `load` tries each, and adds what it gives
+        self.choices = tuple(Choice(*choice) for choice in choices)  # `load` tries each and appends the result
         self.source: str | None = None
         self.tree: Any = None
         self.names: tuple[str, ...] = ()  # what `fields` may name
@@ -23,7 +23,7 @@ class UnmappedError(MappingError):
 
 
 def field_choices(role: str, names: Iterable[str]) -> list[tuple[str, Mapping[str, Any]]]:
-    """Offer each of these fields for a role."""
+    """Make one choice per field name, which gives that field the role."""
     return [(f"{name} is the {role.replace('_', ' ')}", {"fields": {role: name}}) for name in names]
 
 

@@ -1,4 +1,4 @@
-"""The names in `fields` as columns: groups, numbered columns, lists of names, slices and comparisons."""
+"""Resolve the names in the `fields` option to columns: groups, numbered columns, lists, slices and comparisons."""
 
 import re
 from collections.abc import Sequence
@@ -27,9 +27,11 @@ _FLAG_WORDS = {
 }
 
 
-class Selection(NamedTuple):
+class FieldSelection(NamedTuple):
+    """The field, or the dict of fields, that one or more names resolve to."""
+
     value: Nested[Field]
-    used: tuple[str, ...]  # the fields that it takes whole, and that so are no extras
+    used: tuple[str, ...]  # the fields that are used whole, and so do not become extras
     labels: tuple[str, ...] = ()  # a name per dimension, where it was stacked from named columns
 
     @property
@@ -38,7 +40,7 @@ class Selection(NamedTuple):
 
 
 class _Member(NamedTuple):
-    """A field within a role: at these keys, or at this position of a vector."""
+    """One field of a selection: under these dict keys, or at this position of a vector."""
 
     name: str
     keys: tuple[str, ...] = ()
@@ -63,31 +65,33 @@ def split_number(name: str) -> tuple[tuple[str, ...], int | None]:
     return (parts, None) if at is None else (parts[:at] + parts[at + 1 :], int(parts[at]))
 
 
-def role_selection(layout: Layout, role: str) -> Selection:
+def role_selection(layout: Layout, role: str) -> FieldSelection:
     """Look up the fields that play a role."""
     return select(layout.table, layout.fields[role], role, layout.home_made, role in layout.short_keys)
 
 
 def select(
     table: RawTable, names: Sequence[str], role: str = "field", stack_groups: bool = False, short_keys: bool = False
-) -> Selection:
+) -> FieldSelection:
     """Look up one name, or several as a vector (if all are single numbers) or a dict."""
     key = ("select", tuple(names), stack_groups, short_keys)
     if key not in table.cache:
-        found = _several(table, names, role, short_keys) if len(names) > 1 else _one(table, names[0], role)
+        found = (
+            _select_several(table, names, role, short_keys) if len(names) > 1 else _select_one(table, names[0], role)
+        )
         table.cache[key] = found._replace(value=_groups_stacked(found.value)) if stack_groups else found
     return table.cache[key]
 
 
-def nameable(table: RawTable) -> tuple[str, ...]:
-    """List every group and field."""
+def selectable_names(table: RawTable) -> tuple[str, ...]:
+    """List every group and field that the `fields` option may name."""
     paths = [*(field.path for field in table.fields.values()), *((name,) for name in table.unreadable)]
     names = (".".join(path[: end + 1]) for path in paths for end in range(len(path)))
     return tuple(name for name in dict.fromkeys(names) if name != PACKED)
 
 
 def stack(columns: Sequence[Column]) -> Column:
-    """Put single numbers and vectors side by side, as one vector."""
+    """Concatenate columns of scalars and vectors into one column of vectors."""
     parts = [reshaped(column, (1,)) if is_scalar(column) else column for column in columns]
     dtype = np.result_type(*{part.dtype for part in parts})
     return Mapped(_side_by_side, parts, (sum(part.row_shape[0] for part in parts),), dtype)
@@ -102,12 +106,13 @@ def flag_numbers(values: Array) -> Array:
 
 
 def is_flag(values: Array) -> bool:
+    """Tell whether every value is true, false or blank, as a boolean, a number or a word."""
     numbers = flag_numbers(values.ravel())
     return values.dtype == bool or not ((numbers != 0) & (numbers != 1) & (numbers == numbers)).any()
 
 
 def as_flag(values: Array, name: str, inverted: bool = False) -> Mask:
-    """Mark where the flag is set; with `inverted`, where it is unset. A blank marks nothing either way."""
+    """Mark where the flag is set; with `inverted`, where it is unset. A blank matches nothing either way."""
     if values.dtype == bool:
         return ~values if inverted else values
     numbers = flag_numbers(values)
@@ -120,8 +125,9 @@ def as_flag(values: Array, name: str, inverted: bool = False) -> Mask:
     return zeros if inverted else ones
 
 
-def _several(table: RawTable, names: Sequence[str], role: str, short_keys: bool) -> Selection:
-    picks = [_one(table, name, role) for name in names]
+def _select_several(table: RawTable, names: Sequence[str], role: str, short_keys: bool) -> FieldSelection:
+    """Resolve several names to one vector if all are scalars, and otherwise to a dict without their common prefix."""
+    picks = [_select_one(table, name, role) for name in names]
     used = tuple(name for one in picks for name in one.used)
     split = [words(name) if short_keys else levels(name) for name in names]
     columns = list(zip(*split, strict=False))[:-1]  # the shortest name keeps a level
@@ -129,32 +135,33 @@ def _several(table: RawTable, names: Sequence[str], role: str, short_keys: bool)
     keys = [("_" if short_keys else ".").join(parts[shared:]) for parts in split]
     fields = [one.value for one in picks if isinstance(one.value, Field) and one.value.column.is_numeric]
     if len(fields) == len(picks) and all(is_scalar(f.column) or (not used and f.column.ndim == 2) for f in fields):
-        return Selection(_stacked(fields, names), used, tuple(keys) if used else ())
-    return Selection({key: one.value for key, one in zip(keys, picks, strict=True)}, used)
+        return FieldSelection(_stacked(fields, names), used, tuple(keys) if used else ())
+    return FieldSelection({key: one.value for key, one in zip(keys, picks, strict=True)}, used)
 
 
-def _one(table: RawTable, name: str, role: str) -> Selection:
+def _select_one(table: RawTable, name: str, role: str) -> FieldSelection:
+    """Resolve one name: a field, a group, a saved scalar, a slice such as `x[0:4]`, or a test such as `x==1`."""
     is_exact = name in table.fields or not (_COMPARISON.fullmatch(name) or ":" in name or name.startswith("["))
     if is_exact and (parts := _members_named(table, name)):
-        return Selection(_nested(table, parts), tuple(part.name for part in parts))
+        return FieldSelection(_nested(table, parts), tuple(part.name for part in parts))
     if name in table.scalars:
-        return Selection(Field(ArrayColumn(np.array([table.scalars[name]]))), (name,))
+        return FieldSelection(Field(ArrayColumn(np.array([table.scalars[name]]))), (name,))
     if (cut := _SLICE.fullmatch(name)) and cut[2].strip():
         return _sliced(table, role, name, *cut.groups())
-    if (test := _COMPARISON.fullmatch(name)) and isinstance((whole := _one(table, test[1], role)).value, Field):
+    if (test := _COMPARISON.fullmatch(name)) and isinstance((whole := _select_one(table, test[1], role)).value, Field):
         field = whole.value
-        marks = ArrayColumn(_equal_to(field.column, test[3].split("|")) == (test[2] == "=="))
-        return Selection(field.holding(marks), whole.used if field.column.is_numeric else ())
+        matches = ArrayColumn(_equal_to(field.column, test[3].split("|")) == (test[2] == "=="))
+        return FieldSelection(field.holding(matches), whole.used if field.column.is_numeric else ())
     if parts := _members_named(table, name):
-        return Selection(_nested(table, parts), tuple(part.name for part in parts))
+        return FieldSelection(_nested(table, parts), tuple(part.name for part in parts))
     if name == PACKED:
         raise MappingError(f"`fields` gives the {role} a slice alone. Put the array's name before it, as in data[0:2].")
-    hint = did_you_mean(name, nameable(table), "Its fields are")
+    hint = did_you_mean(name, selectable_names(table), "Its fields are")
     raise MappingError(f"`fields` names {name!r} for the {role}, but there is no such field. {hint}")
 
 
 def _equal_to(column: Column, wanted: list[str]) -> Mask:
-    """Compare with numbers or words. `None` stands for a blank row."""
+    """Mark the rows that equal any of these numbers or words. The word `None` matches blank rows."""
     values = column[:]
     if wanted == ["None"]:
         return blank_rows(values)
@@ -167,7 +174,7 @@ def _equal_to(column: Column, wanted: list[str]) -> Mask:
 
 
 def _members_named(table: RawTable, name: str) -> list[_Member]:
-    """Find the field or group of this name; failing that, in another spelling; then, columns numbered after it."""
+    """Find the fields for a name: by exact match, else in any case and separator, else as `name_0`, `name_1`..."""
     wanted = levels(name)
     for spelling in (str, words):
         if inside := _index(table, spelling).get(tuple(map(spelling, wanted))):
@@ -178,7 +185,7 @@ def _members_named(table: RawTable, name: str) -> list[_Member]:
 
 
 def _index(table: RawTable, spelling: Any) -> dict[Any, list[str]]:
-    """List the fields under each name that finds them, so that a look-up does not scan a wide table."""
+    """Index the fields by every name that finds them in this spelling, so that a look-up does not scan a wide table."""
     if spelling not in table.cache:
         index: dict[Any, list[str]] = {}
         for name in (*table.fields, *table.unreadable):
@@ -194,6 +201,7 @@ def _index(table: RawTable, spelling: Any) -> dict[Any, list[str]]:
 
 
 def _member_below(table: RawTable, name: str, n_levels: int) -> _Member:
+    """Locate a field inside the group that its first `n_levels` levels name."""
     keys = tuple(levels(name)[n_levels:])
     # `observation.0` in one header is an element of a vector, while a group's key "0" is a part of a tuple.
     if keys and keys[-1].isdecimal() and _field(table, name).path[-1] != keys[-1]:
@@ -204,16 +212,18 @@ def _member_below(table: RawTable, name: str, n_levels: int) -> _Member:
 
 
 def _field(table: RawTable, name: str) -> Field:
+    """Return a field, or raise the error that was put off until the field was used."""
     if isinstance(error := table.unreadable.get(name), MappingError):
         raise MappingError(f"{str(error).rstrip('.')}. Correct the source, or choose another field with `fields`.")
     if error is not None:
         raise error
-    if problem := getattr(table.fields[name].column, "problem", None):  # numbers, but for a cell that is none
+    if problem := getattr(table.fields[name].column, "problem", None):  # a numeric column with a non-numeric entry
         raise ReadError(problem)
     return table.fields[name]
 
 
 def _nested(table: RawTable, parts: Sequence[_Member]) -> Nested[Field]:
+    """Arrange a group's fields as a nested dict, and stack numbered scalars into a vector."""
     if any(part.keys for part in parts):
         groups: dict[str, list[_Member]] = {}
         for part in parts:
@@ -244,7 +254,7 @@ def _stacked(fields: Sequence[Field], names: Sequence[str]) -> Field:
 
 
 def _groups_stacked(value: Nested[Field]) -> Nested[Field]:
-    """Turn `{"0": x, "1": y}` of single numbers, which is how tables and JSON hold a vector, into one."""
+    """Stack each dict of numbered scalars, `{"0": x, "1": y}`, into a vector. Tables and JSON store vectors so."""
     if not isinstance(value, dict):
         return value
     keys = sorted(filter(str.isdecimal, value), key=int)
@@ -254,38 +264,43 @@ def _groups_stacked(value: Nested[Field]) -> Nested[Field]:
     return {key: _groups_stacked(child) for key, child in value.items()}
 
 
-def _sliced(table: RawTable, role: str, name: str, stem: str, text: str, of_rows: str | None) -> Selection:
+def _sliced(table: RawTable, role: str, name: str, stem: str, text: str, of_rows: str | None) -> FieldSelection:
     """Slice the last axis, or the rows if there is no other axis or `name` ends in `, :]`."""
     bounds = [int(bound) if bound.strip(" -") else None for bound in text.split(":")]
     index: Any = slice(*bounds) if len(bounds) > 1 else bounds[0]
     if not stem and all(map(str.isdecimal, table.fields)):  # a table without a header, or short lists
-        chosen = _within(name, index, len(table.fields))
+        chosen = _checked_positions(name, index, len(table.fields))
         return select(table, [str(at) for at in np.atleast_1d(chosen)], role)._replace(labels=())
-    whole = _one(table, stem, role)
+    whole = _select_one(table, stem, role)
     if not isinstance(field := whole.value, Field) or (field.column.ndim == 1 and len(bounds) == 1):
-        raise MappingError(f"`fields` slices {name} for the {role}, but that is no array with columns to choose from.")
+        raise MappingError(
+            f"`fields` slices {name} for the {role}, but that is not an array with columns to choose from."
+        )
     column = field.column
     if of_rows or column.ndim == 1:
         offsets = np.array([0, len(column)]) if field.offsets is None else field.offsets
-        _within(name, index, int(np.diff(offsets).max()))
+        _checked_positions(name, index, int(np.diff(offsets).max()))
         runs = [np.arange(start, stop)[index] for start, stop in pairwise(offsets)]
         own = None if field.offsets is None else offsets_of(list(map(len, runs)))
-        return Selection(Field(Rows(column, np.concatenate(runs)), field.path, own), whole.used)
-    width = np.shape(_within(name, index, column.shape[-1]))
+        return FieldSelection(Field(Rows(column, np.concatenate(runs)), field.path, own), whole.used)
+    width = np.shape(_checked_positions(name, index, column.shape[-1]))
     if type(column) is ArrayColumn:
-        return Selection(field.holding(ArrayColumn(column.array[..., index])), ())
+        return FieldSelection(field.holding(ArrayColumn(column.array[..., index])), ())
     view = Mapped(partial(_last_axis, index), [column], (*column.row_shape[:-1], *width), column.dtype)
-    return Selection(field.holding(view), ())
+    return FieldSelection(field.holding(view), ())
 
 
-def _within(name: str, index: Any, width: int) -> Any:
+def _checked_positions(name: str, index: Any, width: int) -> Any:
+    """Return the positions that an index or a slice selects on an axis of this size, or raise if out of range."""
     bounds = (index.start, index.stop) if isinstance(index, slice) else (index, index is None or index + 1)
     if index is None or getattr(index, "step", 1) == 0 or any(abs(bound or 0) > width for bound in bounds):
         chosen = None
     else:
         chosen = range(width)[index]
     if chosen is None or chosen == range(0):
-        raise MappingError(f"`fields` asks for {name}, but that axis of the array has {width:,} entries, from 0.")
+        raise MappingError(
+            f"`fields` asks for {name}, but that axis of the array has {width:,} entries, counted from 0."
+        )
     return chosen
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector.loader.options import OPTIONS
 
-# A comma parts field names, unless it is escaped or inside brackets, as in "position (x,y)".
+# A comma separates field names, unless it is escaped or inside brackets, as in "position (x,y)".
 _BETWEEN_NAMES = re.compile(r"(?<!\\),(?![^(\[]*[)\]])")
 
 
@@ -16,7 +16,7 @@ def load_flag(option: str) -> str:
 
 
 def load_flags(options: Mapping[str, Any]) -> list[str]:
-    """These options as arguments, not yet quoted for a shell."""
+    """Turn load options into command-line arguments, not yet quoted for a shell."""
     arguments = []
     for spec in OPTIONS:
         flag, value = load_flag(spec.name), options.get(spec.name)
@@ -28,9 +28,9 @@ def load_flags(options: Mapping[str, Any]) -> list[str]:
             arguments += [flag, *(json.dumps(bound, separators=(",", ":")) for bound in value)]
         elif spec.kind == "fields":
             for role, names in value.items():
-                arguments += [flag, f"{role}=" + ",".join(name.replace(",", r"\,") for name in _several(names))]
+                arguments += [flag, f"{role}=" + ",".join(name.replace(",", r"\,") for name in _as_list(names))]
         elif spec.kind == "choices":
-            for choice in _several(value) or ["none"]:
+            for choice in _as_list(value) or ["none"]:
                 arguments += [flag, choice]
         else:
             arguments += [flag, str(value)]
@@ -38,9 +38,9 @@ def load_flags(options: Mapping[str, Any]) -> list[str]:
 
 
 def split_names(text: str) -> list[str]:
-    """The field names after the role in `--field ROLE=NAME,NAME`."""
+    """Split the `NAME,NAME` of `--field ROLE=NAME,NAME` into field names."""
     return [name.strip().replace(r"\,", ",") for name in _BETWEEN_NAMES.split(text) if name.strip()]
 
 
-def _several(value: Any) -> list[str]:
+def _as_list(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else list(value or ())

@@ -44,14 +44,14 @@ class RawTable:
         return self.item_names[number] if self.item_names else f"episode {number:,}"
 
     def present(self, **names: str) -> dict[str, str]:
-        """Keep those of these roles whose field or group the table has."""
+        """Filter {role: name} down to the names that the table has as a field or a group."""
         held = [name.replace("/", ".") + "." for name in (*self.fields, *self.unreadable)]
         wanted = {role: name.replace("/", ".") + "." for role, name in names.items()}
         return {role: names[role] for role, start in wanted.items() if any(one.startswith(start) for one in held)}
 
 
 class Ring(NamedTuple):
-    """Rows start..start+size-1 of the step axis are written. Once wrapped, the oldest is row start+position."""
+    """A ring buffer whose rows start..start+size-1 are written. Once wrapped, the oldest is row start+position."""
 
     size: int
     position: int = 0
@@ -71,7 +71,7 @@ class Layout:
     # Which rows are steps, and their order.
     rings: Sequence[Ring] = ()  # one for all environments, or one each where they lie end to end
     padding: str = "none"  # as the option; a mask or lengths among the fields apply too
-    joined: Sequence[int] = ()  # the items that go on from the item before
+    joined: Sequence[int] = ()  # the items that continue the previous item
     n_envs: int = 1  # environments that alternate row by row
     row_order: str = "stored"  # as the option
 
@@ -80,7 +80,7 @@ class Layout:
     flags_cut: bool | None = None  # None: flags cut unless ids, lengths or items delimit the episodes
     counter_cuts: bool = False  # an episode begins wherever the step counter starts over
     time_limit: int | None = None  # unlike a limit that the source declares, this one cuts
-    ends: Sequence[End] | None = field(default=None, repr=False)  # where they are stated apart from the steps
+    ends: Sequence[End] | None = field(default=None, repr=False)  # if the source stores them per episode
     unflagged_end: End | None = None  # for an episode with no flag on its last row, in place of the usual rule
     lacks_start: bool = False  # older steps were discarded, as by a full deque
 
@@ -88,7 +88,7 @@ class Layout:
     closing_rows: Literal["none", "last", "blank"] = "none"
     stored_late: Sequence[str] = ()  # `action`, `reward`, or names of extras
 
-    home_made: bool = False  # numbered single numbers in a group are then one vector
+    home_made: bool = False  # inferred, so a group of numbered scalars is stacked into a vector
     short_keys: Sequence[str] = ()  # roles whose parts drop a shared first word: obs_rgb gives the key rgb
     ignored: Mapping[str, str | None] = field(default_factory=dict)  # name -> why; None if the dataset holds it anyway
     metadata: Metadata = field(default_factory=Metadata, repr=False)
@@ -117,7 +117,7 @@ class NullableColumn(Column):
 
 
 def is_scalar(column: Column) -> bool:
-    """Tell whether a row is one value, with or without axes of 1."""
+    """Tell whether each row is one value, with shape (), (1,), (1, 1) and so on."""
     return all(size == 1 for size in column.row_shape)
 
 

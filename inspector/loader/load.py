@@ -24,16 +24,24 @@ from inspector.formats.registry import format_names
 from inspector.loader.action_range import with_action_options
 from inspector.loader.aliases import family
 from inspector.loader.errors import UnmappedError
-from inspector.loader.fields import nameable
+from inspector.loader.fields import selectable_names
 from inspector.loader.find import Place, locate, passed_over
 from inspector.loader.layout import Layout
 from inspector.loader.options import TABLE_OPTIONS, Options, merged_options
-from inspector.loader.places import are_items, joined, read_places, reader_assumptions, run_on, stated_layouts, table_of
+from inspector.loader.places import (
+    are_items,
+    items_continue,
+    joined,
+    read_places,
+    reader_assumptions,
+    stated_layouts,
+    table_of,
+)
 from inspector.loader.validation import checked_options
 
 _DATASET_OPTIONS = ("action_range", "unscale_actions")
 _MOST_CHOICES = 8
-_DEEPEST_QUESTION = 3  # an answer may lead to another question, whose answers are then offered with it
+_DEEPEST_QUESTION = 3  # an answer may raise another question; choices combine the answers to this many
 
 
 def load(source: Any, **options: Any) -> Dataset:
@@ -60,10 +68,11 @@ def load(source: Any, **options: Any) -> Dataset:
     """
     checked = load_options(options)
     sources = [Source(one, checked) for one in (source if _is_several(source) else [source])]
-    return asking(partial(read_sources, sources), checked)
+    return read_with_choices(partial(read_sources, sources), checked)
 
 
 def load_options(options: Mapping[str, Any]) -> Options:
+    """Check the keyword arguments of `load`, including the name of the format."""
     checked = checked_options(options)
     if checked.format is not None:
         require_choice("format", checked.format, format_names())
@@ -71,7 +80,7 @@ def load_options(options: Mapping[str, Any]) -> Options:
 
 
 def open_tree(source: Any, **options: Any) -> Node:
-    """Open one source's raw tree. Only the options for text tables bear on it."""
+    """Open one source as a tree of arrays, without looking for steps. Only the options for text tables apply."""
     return Source(source, checked_options(options)).tree
 
 
@@ -82,19 +91,19 @@ def field_names(source: Any, **options: Any) -> tuple[str, ...]:
     with opened.named_in_errors():
         places = locate(opened.tree, checked, [])
         if places[0].producer is None:
-            return nameable(table_of(places, checked, are_items(places, checked)))
+            return selectable_names(table_of(places, checked, are_items(places, checked)))
         stated = stated_layouts(places[0], checked)[0]
-        return nameable(stated.table) if isinstance(stated, Layout) else ()
+        return selectable_names(stated.table) if isinstance(stated, Layout) else ()
 
 
-def asking(read: Callable[[Options], Dataset], options: Options) -> Dataset:
-    """Read with these options. Make each assumption's options, and each choice of a question, complete."""
+def read_with_choices(read: Callable[[Options], Dataset], options: Options) -> Dataset:
+    """Call `read`, and merge the user's options into those of every assumption and of every choice of a question."""
     given = options.given()
     try:
         ds = read(options)
     except UnmappedError as error:
         with warnings.catch_warnings(action="ignore"):
-            error.choices = tuple(_tried(read, given, error.choices, "", 1)[:_MOST_CHOICES])
+            error.choices = tuple(_working_choices(read, given, error.choices, "", 1)[:_MOST_CHOICES])
         raise
     if not any(note.options for note in ds.assumptions) or not given:
         return ds
@@ -104,10 +113,10 @@ def asking(read: Callable[[Options], Dataset], options: Options) -> Dataset:
     return replace(ds, assumptions=tuple(notes))
 
 
-def _tried(
+def _working_choices(
     read: Callable[[Options], Dataset], given: Mapping[str, Any], choices: Sequence[Choice], before: str, depth: int
 ) -> list[Choice]:
-    """Keep the choices that load, and say what each gives."""
+    """Load with each choice, keep those that succeed, and append their episodes, steps and mean return to the text."""
     tried: list[Choice] = []
     for text, change in choices[:_MOST_CHOICES]:
         options, text = merged_options(given, change), f"{before}; {text}" if before else text
@@ -115,7 +124,7 @@ def _tried(
             tried.append(Choice(f"{text}: {_outcome(read(checked_options(options)))}", options))
         except InspectorError as error:
             if depth < _DEEPEST_QUESTION and len(tried) < _MOST_CHOICES:
-                tried += _tried(read, options, error.choices, text, depth + 1)
+                tried += _working_choices(read, options, error.choices, text, depth + 1)
     return tried
 
 
@@ -128,7 +137,7 @@ def _outcome(ds: Dataset) -> str:
 
 
 class Source:
-    """One source, which is opened once however many readings of it are tried."""
+    """One source, whose tree is opened once however many sets of options are tried on it."""
 
     def __init__(self, source: Any, options: Options, name: str | None = None, find: Any = None) -> None:
         self.source = source.dataset() if isinstance(source, Collector) else source
@@ -143,6 +152,7 @@ class Source:
         return self.source if isinstance(self.source, Tree) else open_source(self.source, self.text_options)
 
     def read(self, options: Options, is_part: bool) -> Dataset:
+        """Find the steps in the tree and build the dataset. `is_part` is set for one of several sources."""
         if isinstance(self.source, Dataset):
             if unusable := [f"`{name}`" for name in options.given() if name not in _DATASET_OPTIONS]:
                 raise OptionError(
@@ -153,11 +163,11 @@ class Source:
         with self.named_in_errors():
             places, as_items = self.find(tree) if self.find else (locate(tree, options, notes), None)
             as_items = are_items(places, options) if as_items is None else as_items
-            return _dataset(places, self.origin, options, notes, self.paths, as_items, is_part)
+            return _read_and_annotate(places, self.origin, options, notes, self.paths, as_items, is_part)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
-        """Make a failure name this source, and bring its tree along."""
+        """Prefix errors raised inside with this source's name, and attach its tree for the front ends."""
         try:
             yield
         except MappingError as error:
@@ -171,6 +181,7 @@ class Source:
 
 
 def read_sources(sources: list[Source], options: Options, is_part: bool = False) -> Dataset:
+    """Read the sources as one stream if they are shards of one, and otherwise one by one, and merge them."""
     if (series := _read_series(sources, options)) is not None:
         return with_action_options([series], options)[0]
     parts = [source.read(options, is_part or len(sources) > 1) for source in track(sources, "Opening files")]
@@ -179,7 +190,7 @@ def read_sources(sources: list[Source], options: Options, is_part: bool = False)
 
 
 def _read_series(sources: list[Source], options: Options) -> Dataset | None:
-    """Read files that are numbered alike, as a shell's * lists them, as one stream if their folder would be read so."""
+    """Read files with numbered names, as a shell's * lists them, as one stream. Return None if they are separate."""
     names = [source.label for source in sources]
     is_series = len(set(map(family, names))) == 1 < len(names) == len(set(names)) or (options.files and len(names) > 1)
     if not is_series or not all(source.is_path for source in sources):
@@ -193,20 +204,20 @@ def _read_series(sources: list[Source], options: Options) -> Dataset | None:
         places.append(found[0]._replace(source=source.label))
     with sources[0].named_in_errors():
         try:
-            if not are_items(places, options) or not run_on(places, options):
+            if not are_items(places, options) or not items_continue(places, options):
                 return None
         except UnmappedError as error:
             if error.choices:
                 raise
-            return None  # apart, they may still make sense
+            return None  # the files may still load one by one
         except MappingError:
             return None
-        return _dataset(
+        return _read_and_annotate(
             places, names[0], options, notes, tuple(p for source in sources for p in source.paths), True, True
         )
 
 
-def _dataset(
+def _read_and_annotate(
     places: list[Place],
     source: str,
     options: Options,
@@ -215,6 +226,7 @@ def _dataset(
     as_items: bool,
     is_part: bool,
 ) -> Dataset:
+    """Read the places, and record the assumptions, the fields left out, the paths and the options in the dataset."""
     try:
         ds = read_places(places, source, options, as_items, is_part)
     except MappingError as error:  # a header that was not found may be the cause

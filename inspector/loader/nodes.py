@@ -1,4 +1,4 @@
-"""Small questions about the nodes of a tree."""
+"""Tests and accessors for the nodes of a tree."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
@@ -19,6 +19,7 @@ def is_array(value: Any) -> bool:
 
 
 def has_rows(value: Any) -> bool:
+    """Tell whether a value is an array or a list, and not a named tuple."""
     return is_array(value) or (is_list(value) and entries(value) is None)
 
 
@@ -28,7 +29,7 @@ def kind_of(node: Any) -> str:
 
 
 def entries(value: Any) -> Mapping[str, Any] | None:
-    """Give the named parts of a dict, an object or a named tuple, or None."""
+    """Return the entries of a dict, an object or a named tuple by name, or None for any other value."""
     if isinstance(value, Mapping):
         return value if not isinstance(value, dict) else {str(key): child for key, child in value.items()}
     if isinstance(value, tuple) and len(getattr(value, "_fields", ())) == len(value) > 0:
@@ -37,7 +38,7 @@ def entries(value: Any) -> Mapping[str, Any] | None:
 
 
 def opened(named: Mapping[str, Any], key: str) -> Any:
-    """Give the child, or the error of opening it, which matters only if the child turns out to be used."""
+    """Return `named[key]`, or the error from opening it, so that an unreadable child fails only if it is used."""
     try:
         return named[key]
     except InspectorError as error:

@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 ROLES = {
     "observation": "what the agent saw before it acted",
-    "action": "what it did",
-    "reward": "the one number that it got for that",
-    "next_observation": "what it saw afterwards",
-    "final_observation": "what it saw after each episode's last action, one row for each episode",
+    "action": "what the agent did",
+    "reward": "the reward for that action, as one number",
+    "next_observation": "what the agent saw after the action",
+    "final_observation": "what the agent saw after each episode's last action, one row for each episode",
     "terminated": "true where the task itself ended",
     "truncated": "true where a time limit cut the episode",
     "done": "true where an episode ended, for whatever reason",
@@ -32,16 +32,16 @@ LATE_ROLES = ("action", "reward")
 
 
 PADDING = {
-    "none": "every cell is a step, unless a mask or lengths say otherwise",
+    "none": "every row is a step, unless a mask or lengths say otherwise",
     "filler": "zeros, NaN or one other number at the edge of each episode",
     "repeated": "copies of each episode's last row",
     "after_end": "whatever follows each episode's first end flag",
     "empty": "rows with no observation, action or reward",
 }
 FILES = {
-    "stream": "each goes on where the one before stops",
-    "separate": "each is a recording of its own",
-    "newest": "each holds all of the one before, so only the last is read",
+    "stream": "each file continues the previous file",
+    "separate": "each file is a recording of its own",
+    "newest": "each file contains the previous file, so only the last is read",
 }
 ROW_ORDERS = {
     "stored": "keep the rows as they are",
@@ -51,6 +51,8 @@ ROW_ORDERS = {
 
 
 class OptionSpec(NamedTuple):
+    """One load option, from which its command-line flag, its control in the app and its validation are made."""
+
     name: str
     label: str  # of its control in the app
     # fields: {role: name or names}; choices: any number of `choices`; range: (low, high); flag: true, false or unset
@@ -61,13 +63,13 @@ class OptionSpec(NamedTuple):
 
 
 OPTIONS = (
-    OptionSpec("format", "Format", "text", "The producer's name. By default it is recognised from the content."),
+    OptionSpec("format", "Format", "text", "The format's name. By default it is recognised from the content."),
     OptionSpec("key", "Subtree, sheet or split", "text", "The part to read. By default, the one that holds steps."),
     OptionSpec(
         "fields",
         "What each field means",
         "fields",
-        "The field or fields that play a role; none leaves it unused.",
+        "The field or fields for a role. Give none to leave the role unused.",
         ROLES,
     ),
     OptionSpec("axes", "Axes", "choice", "The leading axes of the arrays.", AXES),
@@ -117,7 +119,7 @@ OPTIONS = (
     OptionSpec("header_row", "Header row", "integer", "The line of a table with the column names, from 1; 0 if none."),
 )
 TABLE_OPTIONS = ("delimiter", "decimal", "encoding", "header_row")
-# Those that change which rows are steps, and where episodes end.
+# The options that change which rows are steps, and where episodes end.
 LAYOUT_OPTIONS = frozenset(
     {"fields", "axes", "max_episode_steps", "padding", "files", "n_envs", "row_order", "ring", "write_position"}
     | {"written_rows", "flags_cut", "last_step_is_transition", "stored_late"}
@@ -153,12 +155,12 @@ class Options:
     header_row: int | None = None
 
     def given(self) -> dict[str, Any]:
-        """The options that are set, as keyword arguments of `load`."""
+        """Return the options that are set, as keyword arguments of `load`."""
         return {spec.name: value for spec in OPTIONS if (value := getattr(self, spec.name)) not in (None, {})}
 
 
 def merged_options(given: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
-    """Add a change to some options. `fields` is merged role by role, and None removes any other option."""
+    """Apply `change` to the `given` options. `fields` is merged role by role, and None removes any other option."""
     old, new = (fields if isinstance(fields := one.get("fields"), Mapping) else {} for one in (given, change))
     merged = {**given, **change, "fields": {**old, **new} or None}
     return {name: value for name, value in merged.items() if value is not None}

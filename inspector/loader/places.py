@@ -1,7 +1,8 @@
-"""From the places that hold steps to one Dataset: each is read by its producer, or as home-made data."""
+"""Read the places that hold steps into one Dataset, each by its format's producer or as home-made data."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
@@ -25,7 +26,7 @@ from inspector.loader.build.steps import arrange
 from inspector.loader.errors import UnmappedError
 from inspector.loader.fields import split_number
 from inspector.loader.find import SPLITS, Place, descend, fork_of
-from inspector.loader.infer import infer, naming_fields, with_options
+from inspector.loader.infer import fields_in_errors, infer, with_options
 from inspector.loader.infer.ends import end_assumptions
 from inspector.loader.infer.rings import has_pointer
 from inspector.loader.layout import END_ROLES, Field, Layout, RawTable, is_scalar
@@ -39,7 +40,7 @@ _MOST_NAMES = 256  # a buffer or an agent has fewer attributes; more are a colle
 
 
 def read_places(places: Sequence[Place], source: str, options: Options, as_items: bool, is_part: bool) -> Dataset:
-    """Read the places as the items of one table, or else each alone. `is_part` is for one of several sources."""
+    """Read the places as the items of one table, or else one by one. `is_part` is set for one of several sources."""
     for name in _PRODUCER_OPTIONS:
         if getattr(options, name) is not None and name not in getattr(places[0].producer, "USES", ()):
             raise OptionError(f"`{name}` has no meaning for the {places[0].format} format. Leave it out.")
@@ -63,7 +64,7 @@ def read_places(places: Sequence[Place], source: str, options: Options, as_items
 
 
 def joined(datasets: Sequence[Dataset]) -> Dataset:
-    """Merge the parts of what the user opened as one, which is no merge in its history."""
+    """Merge datasets that the user opened as one source, without recording a merge in the history."""
     return replace(merge(datasets), history=tuple(note for ds in datasets for note in ds.history))
 
 
@@ -82,14 +83,13 @@ def are_items(places: Sequence[Place], options: Options) -> bool:
     if isinstance(first.node, Column):
         return first.node.ndim == 2
     table = table_of([first], options, as_items=False)
-    if (
-        getattr(first.node, "maxlen", None)
-        or has_pointer(table)
-        or any(f.offsets is not None and len(f.offsets) > 2 for f in table.fields.values())
-    ):
+    holds_items = any(f.offsets is not None and len(f.offsets) > 2 for f in table.fields.values())
+    if getattr(first.node, "maxlen", None) or has_pointer(table) or holds_items:
         return False
-    marks = [field.column for name, field in table.fields.items() if role_of(name) in ("reward", *END_ROLES)]
-    if all(map(is_scalar, marks)):
+    rewards_and_flags = [
+        field.column for name, field in table.fields.items() if role_of(name) in ("reward", *END_ROLES)
+    ]
+    if all(map(is_scalar, rewards_and_flags)):
         return True
     # Rollouts of several environments may go on from one another, while batches of episodes never do.
     if len(places) == 1 or len({family(place.name) for place in places}) > 1:
@@ -103,14 +103,14 @@ def are_items(places: Sequence[Place], options: Options) -> bool:
         return len(widths) == 1 and options.axes in (None, "step,env", "env,step")
 
 
-def run_on(places: Sequence[Place], options: Options) -> bool:
-    """Tell whether items go on from one another, or repeat one another, so that they cannot be read apart."""
+def items_continue(places: Sequence[Place], options: Options) -> bool:
+    """Tell whether the items continue or repeat one another, so that they cannot be loaded one by one."""
     layout = infer(table_of(places, options, as_items=True), options)
     return bool(len(layout.joined) or layout.rings)
 
 
 def table_of(places: Sequence[Place], options: Options, as_items: bool) -> RawTable:
-    """Gather home-made steps, with the single values that are saved beside them."""
+    """Collect home-made steps into a RawTable, with the scalars that are saved beside them."""
     first = places[0]
     if not as_items:
         steps = steps_of(first.node, options)
@@ -124,21 +124,17 @@ def table_of(places: Sequence[Place], options: Options, as_items: bool) -> RawTa
     names = [] if is_list(first.parent) and not first.source else [place.name for place in places]
     table = items_table(_Items(places, options), names)
     beside: dict[str, Field] = {}
-    if (
-        first.path
-        and isinstance(first.parent, Mapping)
-        and (len(places) == 1 or places[0].path[:-1] != places[1].path[:-1])
-    ):
+    has_own_parent = len(places) == 1 or places[0].path[:-1] != places[1].path[:-1]
+    if first.path and isinstance(first.parent, Mapping) and has_own_parent:
         beside |= items_table([_single_values(place.parent) for place in places]).fields
     if (label := name_label(places)) is not None:
         beside[label[0]] = Field(ArrayColumn(label[1]), (label[0],))
-    return replace(
-        table, fields={**table.fields, **{name: f for name, f in beside.items() if name not in table.fields}}
-    )
+    beside = {name: field for name, field in beside.items() if name not in table.fields}
+    return replace(table, fields={**table.fields, **beside})
 
 
 def reader_assumptions(places: Sequence[Place]) -> list[str]:
-    """List what the readers of text tables guessed, on the way to a sample of the places."""
+    """List the guesses, such as the delimiter, that were made to read the text tables of a sample of the places."""
     sample = [places[at] for at in evenly_spaced(len(places), 8)]
     nodes = [descend(place.root, place.path[:end]) for place in sample for end in range(len(place.path) + 1)]
     # Where each file or sheet is a field, these are the tables.
@@ -149,11 +145,13 @@ def reader_assumptions(places: Sequence[Place]) -> list[str]:
 
 
 def stated_layouts(place: Place, options: Options) -> list[Layout | Dataset]:
+    """Ask the place's producer for its layouts, or for the datasets that it builds itself."""
     stated = place.producer.layout(place.node, options) if place.producer else []
     return stated if isinstance(stated, list) else [stated]
 
 
 def _read_place(place: Place, options: Options, is_part: bool) -> Dataset:
+    """Build the dataset of one place, from its producer's layout or an inferred layout."""
     if place.producer is not None:
         stated = stated_layouts(place, options)
         layouts = [
@@ -163,30 +161,31 @@ def _read_place(place: Place, options: Options, is_part: bool) -> Dataset:
     node = place.node
     is_records = is_list(node) and len(node) > 0 and (isinstance(node[0], Mapping) or is_list(node[0]))
     is_fields = isinstance(node, Mapping) and (not isinstance(node, Folder) or bool(options.fields))
-    if place.rating == Rating.NOTHING and not (
-        is_records or is_fields or (isinstance(node, Column) and options.fields)
-    ):
+    may_hold_steps = is_records or is_fields or (isinstance(node, Column) and options.fields)
+    if place.rating == Rating.NOTHING and not may_hold_steps:
         raise UnmappedError(
-            "No steps were recognised in it: nothing is named like an observation, an action or a reward. "
+            "No steps were recognised: nothing is named like an observation, an action or a reward. "
             "Choose the part that holds them with `key`, and name them in `fields`."
         )
     is_full_deque = is_list(node) and len(node) == getattr(node, "maxlen", None)
     layout = infer(table_of([place], options, as_items=False), options, lacks_start=is_full_deque)
-    if is_part and layout.axes == "step" and layout.fields.keys().isdisjoint(END_ROLES):  # its edge is a boundary
+    if is_part and layout.axes == "step" and layout.fields.keys().isdisjoint(END_ROLES):  # a file's end is an end
         layout = replace(layout, unflagged_end=End.UNKNOWN)
     return _built(layout, options)
 
 
 def _built(layout: Layout, options: Options) -> Dataset:
-    with naming_fields(layout):
+    with fields_in_errors(layout):
         ds = build(layout)
     return replace(ds, assumptions=(*ds.assumptions, *end_assumptions(layout, ds, options)))
 
 
 class _Items(Sequence[Any]):
+    """The steps of each place, opened on demand."""
+
     def __init__(self, places: Sequence[Place], options: Options) -> None:
         self.places, self.options = places, options
-        first = places[0].node  # what it takes to turn a plain mapping into steps is worked out once
+        first = places[0].node  # checked once: plain mappings need no conversion by `steps_of`
         self.are_plain = isinstance(first, Mapping) and steps_of(first, options) is first
 
     def __len__(self) -> int:
@@ -198,7 +197,7 @@ class _Items(Sequence[Any]):
 
 
 def _single_values(holder: Any) -> dict[str, Any]:
-    """Give the numbers and words in a group, in its attributes and in its settings."""
+    """Collect the numbers and strings in a group, in its attributes and in subgroups such as `config`."""
     if is_list(holder) and len(holder) <= _MOST_NAMES:
         holder = {f"item {position}": item for position, item in enumerate(holder)}
     if not isinstance(holder, Mapping) or len(holder) > _MOST_NAMES:
@@ -219,7 +218,7 @@ def _values_around(place: Place) -> dict[str, Any]:
 
 
 def _has_lone_flag(table: RawTable) -> bool:
-    """Tell whether the steps are one episode with its end flag beside them, as opposed to a trainer's saved state."""
+    """Tell whether one true end flag beside the steps makes them an episode, and is not a trainer's saved state."""
     is_set = any(
         (found := alias(name)) and found.role in END_ROLES and not found.tier and value is True
         for name, value in table.scalars.items()
@@ -229,7 +228,7 @@ def _has_lone_flag(table: RawTable) -> bool:
 
 
 def name_label(places: Sequence[Place]) -> tuple[str, Any] | None:
-    """Give each place's name as a label, unless the names only count the places."""
+    """Make an extra (agent, split or source_name) from the places' names. Return None if they only count the places."""
     if len(places) < 2 or places[0].source or (fork := fork_of(places)) < 0:
         return None
     in_folder = isinstance(descend(places[0].root, places[0].path[:fork]), Folder)
@@ -239,17 +238,14 @@ def name_label(places: Sequence[Place]) -> tuple[str, Any] | None:
         return "agent", np.array(names, object)
     if any(split_number(name)[0][:1] and split_number(name)[0][0] in SPLITS for name in names):
         return "split", np.array(names, object)
-    if (
-        len(set(map(family, names))) == 1
-        and first is not None
-        and first < 2
-        and split_number(names[-1])[1] == first + len(names) - 1
-    ):
+    is_counted = first is not None and first < 2 and split_number(names[-1])[1] == first + len(names) - 1
+    if is_counted and len(set(map(family, names))) == 1:
         return None
     return "source_name", np.array(names, object)
 
 
 def with_label(ds: Dataset, name: str, value: str) -> Dataset:
+    """Add an extra with one constant value, unless the dataset has an extra of that name."""
     extra = Repeated(ArrayColumn(np.array([value], object)), np.array([0, ds.n_steps]))
     return ds if name in ds.extras else replace(ds, extras=ds.extras | {name: extra})
 
@@ -260,7 +256,7 @@ def _named(ds: Dataset, source: str, format_name: str) -> Dataset:
 
 
 def _with_origins(ds: Dataset, layout: Layout, places: Sequence[Place]) -> Dataset:
-    """Where each item is a source of its own, count episodes and rows within the one that each begins in."""
+    """If each item is a source of its own, number episodes and rows within the source where they begin."""
     frame = arrange(layout).frame
     if not places[0].source or len(frame.lengths) != len(places):
         return ds
@@ -269,14 +265,10 @@ def _with_origins(ds: Dataset, layout: Layout, places: Sequence[Place]) -> Datas
     order = np.argsort(numbers, kind="stable")
     episodes = np.empty_like(numbers)
     episodes[order] = np.arange(len(order)) - np.searchsorted(numbers[order], numbers[order])
-    rows = Mapped(_RowInItem(offsets), [ds.source_rows], (), np.int64)
+    rows = Mapped(partial(_row_in_item, offsets), [ds.source_rows], (), np.int64)
     sources = tuple(place.source for place in places)
     return replace(ds, sources=sources, source_numbers=numbers, source_episodes=episodes, source_rows=rows)
 
 
-class _RowInItem:
-    def __init__(self, offsets: Any) -> None:
-        self.offsets = offsets
-
-    def __call__(self, rows: Any) -> Any:
-        return rows - self.offsets[run_of(self.offsets, rows)]
+def _row_in_item(offsets: Any, rows: Any) -> Any:
+    return rows - offsets[run_of(offsets, rows)]

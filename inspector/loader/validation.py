@@ -1,4 +1,4 @@
-"""The caller's keyword arguments as checked Options."""
+"""Check the keyword arguments of `load`, and convert them to Options."""
 
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral

@@ -1,4 +1,4 @@
-"""Test a reading against the rows. The witnesses are stored next observations, step counters and jumps."""
+"""Test a proposed layout against the rows. The witnesses are stored next observations, step counters and jumps."""
 
 from enum import Enum
 from functools import cached_property
@@ -15,22 +15,24 @@ from inspector.loader.layout import Layout, equal_rows
 SAMPLE_ROWS = 512
 _SAMPLE_BYTES = 8 * 2**20
 _FEATURES = 256  # numbers of each part of an observation that are compared
-_JUDGED = 64  # boundaries; the first ones, which a compressed file gives cheaply
-# Episode ends break links, and equal values occur by chance; half tells the two cases apart by a wide margin.
+_JUDGED = 64  # only the first boundaries are tested, because a compressed file gives those cheaply
+# Rows count as linked above this share. Episode ends break some links, and chance makes a few.
 LINKED = 0.5
-_FEWEST_PAIRS = 12  # of neighbouring steps, to learn how far one step moves the observation
+_FEWEST_PAIRS = 12  # the pairs of neighbouring steps needed to learn how far a step moves the observation
 _JUMP = 2  # a jump moves some dimension at least this many times as far as nine in ten steps do
 _SMOOTHER = 0.75  # an order is better if its steps move the observation less than this share of the other's
 
 
 class Verdict(Enum):
+    """What the rows say about a claim."""
+
     CONFIRMED = "confirmed"
     CONTRADICTED = "contradicted"
     UNKNOWN = "unknown"
 
 
 def head(column: Column) -> Array:
-    """Read the first rows, a bounded number of them."""
+    """Read the first rows of a column, at most 512 rows and about 8 MiB."""
     return column[: _sample_rows(column.row_bytes)]
 
 
@@ -45,7 +47,7 @@ def link_share(now: Array, following: Array, lag: int = 1) -> float:
 
 
 def roughness(before: Array, after: Array) -> float | None:
-    """Compare how far apart neighbours are with how far apart any two rows are: near 0 in time order, else near 1."""
+    """Divide the distance between neighbours by that between random rows: near 0 in time order, near 1 if shuffled."""
     if len(before) < _FEWEST_PAIRS or before.dtype.kind == "O":
         return None
     far = _distances(before, _shuffled(after)).mean(axis=0)
@@ -53,10 +55,10 @@ def roughness(before: Array, after: Array) -> float | None:
 
 
 class Witnesses:
-    """What the rows say about a layout. A sample of its first steps is read, and the cells asked for."""
+    """The evidence in the rows for or against a layout. Only its first steps and the cells asked about are read."""
 
     def __init__(self, layout: Layout, doubted: Indices | None = None) -> None:
-        """`doubted` are steps that may begin an episode, and so do not show how one step leads to the next."""
+        """Prepare the sample. `doubted` lists steps that may begin an episode, so they are not counted as moves."""
         self.steps = steps = arrange(layout)
         self.now = steps.columns("observation")
         self.next = steps.columns("next_observation") if "next_observation" in steps.roles else None
@@ -95,7 +97,7 @@ class Witnesses:
 
     @cached_property
     def jump_chance(self) -> float:
-        """The share of unrelated observations that lie a jump apart."""
+        """The share of random pairs of observations that are a jump apart."""
         return float(self._jumps(self.sample, _shuffled(self.sample)).mean())
 
     def linked(self, before: Indices, after: Indices) -> Mask:
@@ -147,7 +149,7 @@ def judge_boundaries(layout: Layout, starts: Indices) -> Verdict:
 
 
 def judge_order(stored: Layout, proposed: Layout, by_counter: bool = True) -> Verdict:
-    """Test the claim that one layout has the rows in time order, where another has not."""
+    """Test the claim that the `proposed` layout has the rows in time order, and the `stored` layout does not."""
     old, new = Witnesses(stored), Witnesses(proposed)
     scores: list[Any] = [(old.link_share, new.link_share)]
     if by_counter:
@@ -162,11 +164,11 @@ def judge_order(stored: Layout, proposed: Layout, by_counter: bool = True) -> Ve
 
 
 def features(observations: Nested[Column], cells: Indices) -> Array:
-    """Read these cells as flat rows. Of a large image, only some pixels are kept."""
+    """Read the observations of these cells, with shape (cells, features). Large images are subsampled."""
     is_run = len(cells) > 1 and bool(np.all(np.diff(cells) == 1))
     parts = [column[cells[0] : cells[-1] + 1] if is_run else column[cells] for column in _compared(observations)]
     flat = [part.reshape(len(cells), -1 if part.size else 0) for part in parts]
-    # An odd stride meets every channel of two or four.
+    # An odd stride samples every channel of an image with two or four channels.
     return np.concatenate([part[:, :: (part.shape[1] // _FEATURES) | 1] for part in flat], axis=1)
 
 
@@ -178,6 +180,7 @@ def _compared(observations: Nested[Column]) -> list[Column]:
 
 
 def _counted_share(witnesses: Witnesses) -> float | None:
+    """Measure how often the step counter rises by 1 between neighbours. Return None without a counter."""
     if (step := witnesses.steps.read("step")) is None or not witnesses.inside.any():
         return None
     return float(np.mean(np.diff(step[: len(witnesses.cells)])[witnesses.inside] == 1))
@@ -188,7 +191,7 @@ def _sample_rows(row_bytes: int) -> int:
 
 
 def _comparable(a: Array, b: Array) -> tuple[Array, Array]:
-    """Round both to the coarser precision, as one may have been cast for a network."""
+    """Round two float arrays to the coarser precision, because one may have been cast for a network."""
     if a.dtype == b.dtype or not a.dtype.kind == b.dtype.kind == "f":
         return a, b
     with np.errstate(over="ignore"):

@@ -10,7 +10,7 @@ from inspector.core.errors import InspectorError
 from inspector.loader.aliases import family
 from inspector.loader.load import open_tree
 from inspector.loader.nodes import opened
-from inspector.loader.parts import Parts, find_parts
+from inspector.loader.parts import FolderPlan, plan_folder
 from inspector.shards.units import FolderEntry, RldsShard, Source, Unit, entries_of
 
 
@@ -36,21 +36,21 @@ def split(source: Source) -> Split:
     names, unreadable = list(root), []
     examples = _Examples(root)
     try:
-        parts = _parts(source, root, names, examples)
+        plan = _plan(source, root, names, examples)
     except InspectorError:  # perhaps for an entry that cannot be read, which then is a unit that fails alone
         unreadable = [name for name in names if isinstance(examples.of(name), InspectorError)]
-        parts = _parts(source, root, [name for name in names if name not in unreadable], examples)
-    if parts is None:
+        plan = _plan(source, root, [name for name in names if name not in unreadable], examples)
+    if plan is None:
         return unsplit(source)
     common: dict[str, Any] = {"name": source.name, "path": source.path, "options": source.options}
-    if parts.is_rlds:
-        shards = tuple(RldsShard(**common, entry=entry.name) for entry in parts.entries)
-        return Split(source, shards, (), tuple(parts.assumptions), True, total_episodes=parts.total_episodes)
-    entries, first = {entry.name: entry for entry in parts.entries}, parts.entries[0]
+    if plan.is_rlds:
+        shards = tuple(RldsShard(**common, entry=entry.name) for entry in plan.entries)
+        return Split(source, shards, (), tuple(plan.assumptions), True, total_episodes=plan.total_episodes)
+    entries, first = {entry.name: entry for entry in plan.entries}, plan.entries[0]
     suffixes = {PurePosixPath(name).suffix for name in entries} - {""}
     entries |= {name: first._replace(name=name) for name in unreadable if PurePosixPath(name).suffix in suffixes}
-    units = tuple(FolderEntry(**common, entry=name, reading=entries[name]) for name in names if name in entries)
-    found = Split(source, units, tuple(names), tuple(parts.assumptions), first.as_item, parts.left_out)
+    units = tuple(FolderEntry(**common, entry=name, plan=entries[name]) for name in names if name in entries)
+    found = Split(source, units, tuple(names), tuple(plan.assumptions), first.as_item, plan.left_out)
     return found if len(units) > 1 else unsplit(source)
 
 
@@ -82,7 +82,7 @@ class _Sample(Folder):
         return example
 
 
-def _parts(source: Source, root: Folder, names: list[str], examples: _Examples) -> Parts | None:
+def _plan(source: Source, root: Folder, names: list[str], examples: _Examples) -> FolderPlan | None:
     sample = cast(_Sample, entries_of(source, names, _Sample))
     sample.examples, sample.location = examples, root.location
-    return find_parts(sample, source.options)
+    return plan_folder(sample, source.options)

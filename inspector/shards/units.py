@@ -18,7 +18,7 @@ from inspector.containers.urls import is_url
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, SourceChangedError
 from inspector.loader.options import TABLE_OPTIONS, Options
-from inspector.loader.parts import Entry, load_part
+from inspector.loader.parts import EntryPlan, load_part
 
 
 class Shard(ABC):
@@ -104,10 +104,10 @@ class Member(Unit):
 class FolderEntry(Member):
     """One of many alike in a folder, read as it would be among the others."""
 
-    reading: Entry
+    plan: EntryPlan
 
     def load(self) -> Dataset:
-        return load_part([(entries_of(self, [self.entry]), self.name)], self.options, True, self.reading)
+        return load_part([(entries_of(self, [self.entry]), self.name)], self.options, True, self.plan)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,1 +1,1 @@
-"""Apply a Layout to its table. Nothing here looks at what a name means, or guesses."""
+"""Apply a Layout to its table. This package never guesses, and never interprets a field's name."""

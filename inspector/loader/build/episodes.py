@@ -1,4 +1,4 @@
-"""Cut the steps into episodes: closing rows out, how each episode ends, and whether it has its start."""
+"""Cut the steps into episodes: remove closing rows, and find how each episode ends and whether it has its start."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from inspector.loader.layout import blank_rows
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """The steps that remain once the rows that hold only a final observation are out."""
+    """The steps that remain after removing the closing rows, which hold only a final observation."""
 
     timeline: Timeline
     flags: dict[str, Mask]
@@ -34,7 +34,7 @@ def blank_actions(steps: Steps) -> Indices:
 
 
 def transitions_of(steps: Steps) -> Transitions:
-    """Take the closing rows out. Their flags move to the step before."""
+    """Remove the closing rows, and move their end flags to the step before."""
     layout, timeline, counter = steps.layout, steps.timeline, steps.read("step")
     if layout.closing_rows == "none":
         return Transitions(timeline, steps.flags, counter, steps.flags_cut)
@@ -47,13 +47,13 @@ def transitions_of(steps: Steps) -> Transitions:
     kept[rows] = False
     if not kept.any():
         raise MappingError("Every episode has just one row, so no step remains. Check `last_step_is_transition`.")
-    is_alone = np.isin(rows, offsets)
-    rows, flags = rows[~is_alone], {}
+    is_whole_episode = np.isin(rows, offsets)
+    rows, flags = rows[~is_whole_episode], {}
     for name, flag in steps.flags.items():
         moved = flag.copy()
         moved[rows - 1] |= flag[rows]
         flags[name] = moved[kept]
-    real, late = np.flatnonzero(kept), timeline.late[timeline.late < timeline.n]
+    real, late = np.flatnonzero(kept), timeline.late_starts[timeline.late_starts < timeline.n]
     return Transitions(
         Timeline(timeline.n, timeline.rows, offsets, late[kept[late]]).keep(kept),
         flags,
@@ -61,12 +61,12 @@ def transitions_of(steps: Steps) -> Transitions:
         False,
         Timeline(len(real), timeline.cells(np.minimum(real + 1, timeline.n - 1))),
         np.searchsorted(real, rows - 1),
-        int(is_alone.sum()),
+        int(is_whole_episode.sum()),
     )
 
 
 def cut(steps: Steps, transitions: Transitions) -> tuple[Cuts, bool]:
-    """Find the episodes, and whether the counter counts the steps of each (it may count those of the whole run)."""
+    """Find the episodes. Also return whether the step counter restarts in each, or else counts the whole run."""
     timeline, counter, limit = transitions.timeline, transitions.counter, steps.layout.time_limit
 
     def cut_with(late: Indices, limit: int | None, spare_rows: int = 0) -> Cuts:
@@ -80,20 +80,20 @@ def cut(steps: Steps, transitions: Transitions) -> tuple[Cuts, bool]:
             spare_rows=spare_rows,
         )
 
-    late, counts_episodes = timeline.late, False
+    late, counter_restarts = timeline.late_starts, False
     if counter is not None:
         starts = cut_with(late, None).offsets[:-1]
-        if counts_episodes := len(starts) == 1 or bool(np.mean(counter[starts[1:]] <= counter[starts[1:] - 1]) >= 0.5):
+        if counter_restarts := len(starts) == 1 or bool(np.mean(counter[starts[1:]] <= counter[starts[1:] - 1]) >= 0.5):
             late = _late_by_counter(counter, starts, late)
     cuts = cut_with(late, limit, int(limit is not None and _flagged_a_row_late(cut_with(late, None), limit)))
     _classify_unflagged_ends(cuts, steps, transitions)
     if steps.layout.ends is not None:
         _apply_stated_ends(cuts, steps, timeline)
-    return cuts, counts_episodes
+    return cuts, counter_restarts
 
 
 def _flagged_a_row_late(uncut: Cuts, limit: int) -> bool:
-    """Tell whether autoreset has added a row to each episode. A cut at the limit would make an episode of that row."""
+    """Tell whether time limits are flagged one row late, as by autoreset. Cutting would leave one-row episodes."""
     lengths = np.diff(uncut.offsets)
     codes = uncut.end_codes[uncut.has_start & (lengths > limit)]
     if not len(codes) or lengths[uncut.has_start].max() > limit + 1 or End.OPEN.code in codes:
@@ -102,7 +102,10 @@ def _flagged_a_row_late(uncut: Cuts, limit: int) -> bool:
 
 
 def _late_by_counter(counter: Array, starts: Indices, late: Indices) -> Indices:
-    """List the episodes whose counter starts above the usual value. Even a ring's oldest is whole if it does not."""
+    """List the episode starts whose counter is above the usual first value, so that earlier steps are missing.
+
+    If the counter shows that a ring's oldest episode starts at step 0, that episode is not listed.
+    """
     firsts = counter[starts]
     values, counts = np.unique(firsts, return_counts=True)
     usual = values[np.argmax(counts)]
@@ -112,6 +115,7 @@ def _late_by_counter(counter: Array, starts: Indices, late: Indices) -> Indices:
 
 
 def _classify_unflagged_ends(cuts: Cuts, steps: Steps, transitions: Transitions) -> None:
+    """Set the end code, in place, of each episode that has no flag on its last step."""
     layout, codes, last, flags = steps.layout, cuts.end_codes, cuts.offsets[1:] - 1, transitions.flags
     unflagged = codes == (End.OPEN if flags else End.UNKNOWN).code
     if layout.unflagged_end is not None:
@@ -124,15 +128,16 @@ def _classify_unflagged_ends(cuts: Cuts, steps: Steps, transitions: Transitions)
 
 
 def _apply_stated_ends(cuts: Cuts, steps: Steps, timeline: Timeline) -> None:
+    """Overwrite the end codes, in place, with the end reasons that the source stores per episode."""
     frame, codes, last = steps.frame, cuts.end_codes, cuts.offsets[1:] - 1
     code_of = {end: end.code for end in End}
     stated = np.array([code_of[end] for end in steps.layout.ends or ()], np.uint8)
     at_stop, by_items = np.isin(last + 1, timeline.bounds), frame.has_items and not frame.is_grid
     n_episodes = len(frame.lengths) if by_items else np.count_nonzero(at_stop)
     if len(stated) != n_episodes:
-        raise MappingError(f"It states the ends of {len(stated):,} episodes but holds {n_episodes:,}. Save it again.")
+        raise MappingError(f"The file lists {len(stated):,} ends but holds {n_episodes:,} episodes. Save it again.")
     if by_items:
         stated = stated[run_of(frame.offsets, timeline.cells(last[at_stop]))]
-    # The user's time limit settles an end that the source leaves unsettled.
-    is_settled = (codes[at_stop] == End.TRUNCATED.code) & np.isin(stated, (End.OPEN.code, End.UNKNOWN.code))
-    codes[at_stop] = np.where(is_settled, codes[at_stop], stated)
+    # An end that the source calls open or unknown stays truncated if it is at the user's time limit.
+    is_at_limit = (codes[at_stop] == End.TRUNCATED.code) & np.isin(stated, (End.OPEN.code, End.UNKNOWN.code))
+    codes[at_stop] = np.where(is_at_limit, codes[at_stop], stated)

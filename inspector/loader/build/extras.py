@@ -1,14 +1,16 @@
 """Account for every field that has no role: it becomes an extra, or is left out with a reason."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column, RangeColumn
-from inspector.core.indices import Array
+from inspector.core.indices import Array, run_of
 from inspector.core.nested import Nested
 from inspector.core.views import Mapped
+from inspector.loader.build.frame import Frame
 from inspector.loader.build.steps import Steps
 from inspector.loader.fields import levels, role_selection
 from inspector.loader.layout import PACKED, Field
@@ -17,7 +19,10 @@ from inspector.loader.layout import PACKED, Field
 def extras_of(
     steps: Steps, as_extras: set[str], view: Callable[[str, Column], Column]
 ) -> tuple[dict[str, Nested[Column]], dict[str, str]]:
-    """Give the extras, each put into time order by `view`, and what is left out. `as_extras` are roles to keep too."""
+    """Return the extras, put in time order by `view`, and {name: reason} for the fields that are left out.
+
+    The fields of the roles in `as_extras` become extras too.
+    """
     layout, table = steps.layout, steps.layout.table
     taken = {name for role in layout.fields.keys() - as_extras for name in role_selection(layout, role).used}
     ignored = {tuple(levels(name)) for name in layout.ignored}
@@ -41,6 +46,7 @@ def extras_of(
 
 
 def _fit(steps: Steps, field: Field) -> Column | None:
+    """Return the field with one row per cell, if it has a row per step, per observation or per episode."""
     if (column := steps.frame.fit(field)) is not None:
         return column
     longer = steps.frame.fit_longer(field)
@@ -54,7 +60,7 @@ def _put(extras: dict[str, Any], path: tuple[str, ...], column: Column) -> None:
 
 
 def _environments(steps: Steps) -> Column | None:
-    """Number each cell's environment, where there are several and no field names them."""
+    """Return a column with each cell's environment number, or None if there is only one environment."""
     frame, stored = steps.frame, steps.stored
     if steps.layout.n_envs > 1:
         envs = np.zeros(frame.n, np.min_scalar_type(steps.layout.n_envs))
@@ -62,13 +68,9 @@ def _environments(steps: Steps) -> Column | None:
         return ArrayColumn(envs)
     if "env" not in frame.axes or (frame.width if frame.time_first else frame.lengths.max()) < 2:
         return None
-    return Mapped(_EnvOfCell(frame.width, frame.time_first, frame.offsets), [RangeColumn(frame.n)], (), np.int64)
+    return Mapped(partial(_env_of_cells, frame), [RangeColumn(frame.n)], (), np.int64)
 
 
-class _EnvOfCell:
-    def __init__(self, width: int, time_first: bool, offsets: Array) -> None:
-        self.width, self.time_first, self.offsets = width, time_first, offsets
-
-    def __call__(self, cells: Array) -> Array:
-        rows, columns = np.divmod(cells, self.width)
-        return columns if self.time_first else rows - self.offsets[self.offsets.searchsorted(rows, side="right") - 1]
+def _env_of_cells(frame: Frame, cells: Array) -> Array:
+    rows, columns = np.divmod(cells, frame.width)
+    return columns if frame.time_first else rows - frame.offsets[run_of(frame.offsets, rows)]

@@ -20,7 +20,7 @@ from inspector.loader.layout import FLAG_ROLES, Field, Layout, RawTable, is_scal
 
 
 class WithFinalRow(NamedTuple):
-    """An array with T + 1 rows for T steps, as two columns by cells."""
+    """An array with T + 1 rows for T steps, split into each step's own row and the row after it."""
 
     at_step: Column
     following: Column
@@ -29,11 +29,13 @@ class WithFinalRow(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """The leading axes and the items that all per-step fields share."""
+
     axes: str
     offsets: Indices  # rows offsets[i]..offsets[i+1]-1 of the first axis are item i
     width: int = 1  # the size of the second leading axis
     has_items: bool = False
-    listed: str | None = None  # the role that has a number for each episode, and so says where episodes lie
+    bounds_role: str | None = None  # the role, if any, that lists each episode's length, start or end
 
     @property
     def n_rows(self) -> int:
@@ -56,17 +58,22 @@ class Frame:
         return self.axes.startswith("step")
 
     @property
-    def of_episodes(self) -> bool:
+    def has_episode_axis(self) -> bool:
         """Whether one of the two axes numbers episodes."""
         return "episode" in self.axes
 
     @property
+    def rings_on_columns(self) -> bool:
+        """Whether a ring buffer would run along the second leading axis."""
+        return self.axes in ("env,step", "step,episode")
+
+    @property
     def holds_episodes(self) -> bool:
         """Whether the storage itself keeps episodes apart, by an axis or by items."""
-        return self.of_episodes or (self.has_items and not self.is_grid)
+        return self.has_episode_axis or (self.has_items and not self.is_grid)
 
     def fit(self, field: Field) -> Column | None:
-        """Give the field by cells, if it has a row for each step."""
+        """Return the field with one row per cell, or None unless the field has exactly one row per step."""
         column = field.column
         if len(column) != self.n_rows or (self._has_own_items(field) and np.any(field.offsets != self.offsets)):
             return None
@@ -75,7 +82,7 @@ class Frame:
         return merge_axes(column) if column.shape[1:2] == (self.width,) else None
 
     def fit_longer(self, field: Field) -> WithFinalRow | None:
-        """Give the field by cells, if it has one more row than steps along the time axis."""
+        """Return the field with one row per cell, or None unless the field has T + 1 rows along the time axis."""
         column, width = field.column, self.width
         if not self.time_first:
             if column.shape[:2] != (self.n_rows, width + 1):
@@ -96,15 +103,14 @@ class Frame:
         return WithFinalRow(now, following, surplus == 1)
 
     def fit_per_episode(self, field: Field) -> Column | None:
-        """Repeat the field's row for each episode, or for each item, on all of its cells."""
+        """Repeat a field with one row per episode or item over its cells. Return None for any other field."""
         column = field.column
         if self.axes == "episode,step" and len(column) == self.n_rows:
             return Repeated(column, np.arange(self.n_rows + 1) * self.width)
         if self.axes == "step,episode" and len(column) == self.width and is_scalar(column):
             return Rows(column, np.arange(self.n) % self.width)
-        if field.offsets is not None and self._has_own_items(
-            field
-        ):  # an item's vector, such as its goal, was joined as that many rows
+        # An item's vector of d numbers, such as its goal, was concatenated as d rows.
+        if field.offsets is not None and self._has_own_items(field):
             sizes = np.diff(field.offsets)
             if np.ptp(sizes) or not sizes[0]:
                 return None
@@ -113,12 +119,12 @@ class Frame:
         return Repeated(column, self.offsets * self.width) if fits else None
 
     def mismatch(self, name: str, field: Field, reference: str, table: RawTable) -> str:
-        """Say how a field that does not fit differs from the reference field."""
+        """Describe how the length of a field that does not fit differs from the reference field's."""
         column = field.column
         if self.is_grid:
             return f"{name} has shape {column.shape} but {reference} begins with {self.n_rows, self.width}"
         if field.offsets is None or not self._has_own_items(field):
-            episodes = f" in {len(self.lengths):,} episodes" * self.has_items
+            episodes = f" in {len(self.lengths):,} episodes" if self.has_items else ""
             return f"{name} has {len(column):,} rows but {reference} has {self.n:,}{episodes}"
         own = np.diff(field.offsets)
         surplus = own - self.lengths
@@ -131,6 +137,7 @@ class Frame:
 
 
 def frame_of(layout: Layout) -> Frame:
+    """Find the frame from the layout's axes and the shape of its reference field."""
     role = reference_role(layout)
     reference = role_selection(layout, role).first
     column, has_items = reference.column, reference.offsets is not None
@@ -138,17 +145,17 @@ def frame_of(layout: Layout) -> Frame:
     if layout.axes != "step":
         if column.ndim < 2:
             name = role_name(layout, role)
-            raise MappingError(f"`axes` is {layout.axes}, but {name} has no two such axes. Leave `axes` out.")
+            raise MappingError(f"`axes` is {layout.axes}, but {name} has only one axis. Leave `axes` out.")
         return Frame(layout.axes, offsets, column.shape[1], has_items)
     if has_items:
         return Frame("step", offsets, has_items=True)
     if layout.lengths is not None or "length" in layout.fields:
         if layout.rings:  # the lengths then count the written rows, in time order
-            return Frame("step", offsets, listed="length")
-        return Frame("step", stated_offsets(layout, len(column)), has_items=True, listed="length")
-    for mark in ("done", "first") if not layout.rings else ():
-        if mark in layout.fields and (ends := _listed_bounds(layout, mark, len(column))) is not None:
-            return Frame("step", ends, has_items=True, listed=mark)
+            return Frame("step", offsets, bounds_role="length")
+        return Frame("step", stated_offsets(layout, len(column)), has_items=True, bounds_role="length")
+    for flag in ("done", "first") if not layout.rings else ():
+        if flag in layout.fields and (ends := _listed_bounds(layout, flag, len(column))) is not None:
+            return Frame("step", ends, has_items=True, bounds_role=flag)
     surplus = len(_column(layout, "observation")) - len(column)
     if surplus > 1 and not layout.rings and len(bounds := _marked_bounds(layout, len(column))) == surplus + 1:
         return Frame("step", bounds, has_items=True)  # each episode has T + 1 observations
@@ -156,33 +163,33 @@ def frame_of(layout: Layout) -> Frame:
 
 
 def role_name(layout: Layout, role: str) -> str:
-    """Name a role's fields as a message should."""
+    """Name a role's fields for a message: `obs`, or `field 2` for a position in a tuple."""
     names = listed(layout.fields[role])
     return f"field {names}" if names.isdecimal() else names
 
 
 def reference_role(layout: Layout) -> str:
     """Choose the role that has exactly one row for each step. Observations may have more."""
-    return "reward" if "reward" in layout.fields and not has_episode_rewards(layout) else _guide(layout)
+    return "reward" if "reward" in layout.fields and not has_episode_rewards(layout) else _length_role(layout)
 
 
 def has_episode_rewards(layout: Layout) -> bool:
     """Tell whether the reward field has one value for each episode, and not one for each step."""
     if "reward" not in layout.fields:
         return False
-    rewards, guide = (role_selection(layout, role).first for role in ("reward", _guide(layout)))
+    rewards, per_step = (role_selection(layout, role).first for role in ("reward", _length_role(layout)))
     n = len(rewards.column)
     if not is_scalar(rewards.column) or (rewards.offsets is not None and np.any(np.diff(rewards.offsets) != 1)):
         return False
     if layout.axes != "step":
-        return "episode" in layout.axes and guide.column.shape[layout.axes.startswith("step") :][:1] == (n,)
-    if guide.offsets is not None:
-        return n == len(guide.offsets) - 1 != len(guide.column)
-    if not 1 < n < len(guide.column) / 2:
+        return "episode" in layout.axes and per_step.column.shape[layout.axes.startswith("step") :][:1] == (n,)
+    if per_step.offsets is not None:
+        return n == len(per_step.offsets) - 1 != len(per_step.column)
+    if not 1 < n < len(per_step.column) / 2:
         return False
     if "length" in layout.fields:
         return len(_column(layout, "length")) == n
-    return len(_marked_bounds(layout, len(guide.column))) == n + 1
+    return len(_marked_bounds(layout, len(per_step.column))) == n + 1
 
 
 def stated_offsets(layout: Layout, n: int) -> Indices:
@@ -192,7 +199,7 @@ def stated_offsets(layout: Layout, n: int) -> Indices:
     if is_field and len(lengths) == 1 and are_counts(lengths) and 0 < lengths[0] < n:
         return np.append(np.arange(0, n, int(lengths[0])), n)
     if not are_counts(lengths) or lengths.sum(dtype=np.float64) != n:
-        total = f"add up to {lengths.sum(dtype=np.float64):,.0f}" if are_counts(lengths) else "are no whole numbers"
+        total = f"add up to {lengths.sum(dtype=np.float64):,.0f}" if are_counts(lengths) else "are not all counts"
         raise UnmappedError(
             f"The episode lengths in {role_name(layout, 'length') if is_field else 'the file'} {total}, but there are "
             f"{n:,} steps. Correct the source, or leave length unused in `fields`.",
@@ -202,12 +209,13 @@ def stated_offsets(layout: Layout, n: int) -> Indices:
 
 
 def are_counts(values: Any) -> bool:
-    """Tell whether all values are whole numbers from 0 on."""
+    """Tell whether all values are non-negative whole numbers."""
     is_numeric = values.dtype.kind in "iuf"
     return is_numeric and bool(np.all(np.isfinite(values) & (values >= 0) & (np.floor(values) == values)))
 
 
-def _guide(layout: Layout) -> str:
+def _length_role(layout: Layout) -> str:
+    """Choose the role other than the reward whose length best gives the number of steps."""
     return next(role for role in ("action", "next_observation", "observation") if role in layout.fields)
 
 
@@ -216,7 +224,7 @@ def _column(layout: Layout, role: str) -> Column:
 
 
 def _listed_bounds(layout: Layout, role: str, n: int) -> Indices | None:
-    """Read an array that lists where each episode ends (exclusive) or begins."""
+    """Read a field of row indices, such as `episode_ends`, as episode offsets. Return None for any other field."""
     column = _column(layout, role)
     if not 0 < len(column) < n or not is_scalar(column) or column.dtype.kind not in "iuf":
         return None
@@ -237,7 +245,7 @@ def _listed_bounds(layout: Layout, role: str, n: int) -> Indices | None:
 
 
 def _marked_bounds(layout: Layout, n: int) -> Indices:
-    """Find the episodes of n flat rows by their flags and ids."""
+    """Compute the episode offsets of n flat rows from their flags and ids."""
     bounds = [np.array([0, n])]
     for role in (*FLAG_ROLES, "episode"):
         if role in layout.fields and len(column := _column(layout, role)) == n and is_scalar(column):

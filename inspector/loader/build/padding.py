@@ -1,4 +1,4 @@
-"""The cells that each kind of `padding` takes out. Every result has one entry per step of the timeline."""
+"""Find the cells that each value of the `padding` option removes. Every result is a mask of shape (timeline.n,)."""
 
 from collections.abc import Sequence
 
@@ -18,84 +18,87 @@ def after_end(timeline: Timeline, ended: Mask) -> Mask:
 
 def empty(timeline: Timeline, columns: Sequence[Column]) -> Mask:
     """Mark the cells that are blank in every column."""
-    marks = np.ones(timeline.n, bool)
+    marked = np.ones(timeline.n, bool)
     for column in columns:
-        if marks.any():
-            marks &= timeline.arranged(np.concatenate([blank_rows(rows) for _, rows in column.chunks()]))
-    return marks
+        if marked.any():
+            marked &= timeline.arranged(np.concatenate([blank_rows(rows) for _, rows in column.chunks()]))
+    return marked
 
 
 def repeated(timeline: Timeline, columns: Sequence[Column], before: Column | None) -> Mask:
-    """Mark the cells at the end of each stretch that repeat the cell before.
+    """Mark the cells at the end of each stretch that repeat the previous cell.
 
-    With T + 1 observations, `before` has the one before each cell, and the last of `columns` the one after it. The
-    first cell in which the two are equal is then padding too.
+    With T + 1 observations, `before` holds each step's observation, and the last of `columns` the observation after it.
+    The first cell in which the two are equal is then padding too.
     """
     stops, lengths = timeline.bounds[1:], np.diff(timeline.bounds)
     counts = _count_copies(timeline, [*columns, before] if before else columns, stops - 1, lengths, -1) - 1
     if before is not None:
         last = timeline.cells(stops - 1)
         counts += equal_rows(before[last], columns[-1][last]) & (counts + 1 < lengths)
-    return _marked(timeline, stops - counts, counts)
+    return _mask_of_runs(timeline, stops - counts, counts)
 
 
 def filler(timeline: Timeline, columns: Sequence[Column], front_columns: Sequence[Column]) -> Mask:
-    """Mark the cells at one edge of the stretches in which each column holds one value throughout, such as 0 or NaN."""
+    """Mark the run of cells at the start or end of each stretch that hold one constant, such as 0 or NaN."""
     bounds, lengths = timeline.bounds, np.diff(timeline.bounds)
     behind = _count_filler(timeline, columns, bounds[1:] - 1, lengths, -1)
     in_front = _count_filler(timeline, front_columns, bounds[:-1], lengths, 1)
     # Episodes that all begin at the origin are not padded, and a state of one number may well start at 0.
     if np.ptp(in_front) and in_front.sum() > behind.sum() and not is_scalar(columns[-1]):
-        return _marked(timeline, bounds[:-1], in_front)
+        return _mask_of_runs(timeline, bounds[:-1], in_front)
     if behind.any() or len(columns) < 3:
-        return _marked(timeline, bounds[1:] - behind, behind)
-    # The observation may go on or stand still where the reward and the action are NaN.
+        return _mask_of_runs(timeline, bounds[1:] - behind, behind)
+    # Padding may also be NaN in only the reward and the action, with any observation.
     ends = timeline.cells(bounds[1:] - 1)
     is_blank = np.all([blank_rows(column[ends]) for column in columns[:2]], axis=0)
     counts = _count_copies(timeline, columns[:2], bounds[1:] - 1, lengths * is_blank, -1)
-    return _marked(timeline, bounds[1:] - counts, counts * (not is_blank.all()))
+    return _mask_of_runs(timeline, bounds[1:] - counts, counts * (not is_blank.all()))
 
 
-def _marked(timeline: Timeline, starts: Indices, counts: Indices) -> Mask:
-    marks = np.zeros(timeline.n, bool)
-    marks[expand_runs(starts, counts)] = True
-    return marks
+def _mask_of_runs(timeline: Timeline, starts: Indices, counts: Indices) -> Mask:
+    marked = np.zeros(timeline.n, bool)
+    marked[expand_runs(starts, counts)] = True
+    return marked
 
 
-def _count_filler(timeline: Timeline, columns: Sequence[Column], edges: Indices, lengths: Indices, way: int) -> Indices:
-    """Count the filler cells from each edge inwards. Of several kinds of filler, the commonest counts."""
-    values, live = np.zeros((len(edges), len(columns))), np.arange(len(edges))
+def _count_filler(
+    timeline: Timeline, columns: Sequence[Column], edges: Indices, lengths: Indices, direction: int
+) -> Indices:
+    """Count the filler cells inwards from each edge (`direction` is 1 or -1). Only the commonest filler counts."""
+    values, active = np.zeros((len(edges), len(columns))), np.arange(len(edges))
     for number, column in enumerate(columns):
         uniform = np.zeros(len(edges), bool)
-        for part in np.array_split(live, 1 + len(live) * column.row_bytes // CHUNK_BYTES) if len(live) else ():
-            rows: Array = column[timeline.cells(edges[part])].reshape(
-                len(part), column.row_bytes // column.dtype.itemsize
-            )
+        for part in np.array_split(active, 1 + len(active) * column.row_bytes // CHUNK_BYTES) if len(active) else ():
+            rows: Array = column[timeline.cells(edges[part])]
+            rows = rows.reshape(len(part), column.row_bytes // column.dtype.itemsize)
             uniform[part], values[part, number] = equal_rows(rows, rows[:, :1]), rows[:, 0]
-        live = np.flatnonzero(uniform)
+        active = np.flatnonzero(uniform)
     counts = np.zeros(len(edges), np.int64)
-    if len(live):
-        kinds = np.unique(np.nan_to_num(values[live], nan=np.inf), axis=0, return_inverse=True)[1].ravel()
-        own = _count_copies(timeline, columns, edges[live], lengths[live], way)
-        # Runs weigh more than single cells, which many episodes may share by chance.
-        counts[live] = own * (kinds == np.bincount(kinds, own**2).argmax())
+    if len(active):
+        kinds = np.unique(np.nan_to_num(values[active], nan=np.inf), axis=0, return_inverse=True)[1].ravel()
+        own = _count_copies(timeline, columns, edges[active], lengths[active], direction)
+        # Weight by squared run length, because many episodes may share a single edge value by chance.
+        counts[active] = own * (kinds == np.bincount(kinds, own**2).argmax())
     return counts
 
 
-def _count_copies(timeline: Timeline, columns: Sequence[Column], edges: Indices, lengths: Indices, way: int) -> Indices:
-    """Count the cells from each edge inwards that equal the cell at the edge, reading little more than those."""
+def _count_copies(
+    timeline: Timeline, columns: Sequence[Column], edges: Indices, lengths: Indices, direction: int
+) -> Indices:
+    """Count the cells inwards from each edge that equal the edge cell, reading in blocks of growing size."""
     counts, size = np.minimum(lengths, 1), 1
     row_bytes = max(1, sum(column.row_bytes for column in columns))
-    live = np.flatnonzero(counts < lengths)
-    while len(live):
-        part = live[: max(1, CHUNK_BYTES // (row_bytes * size))]
+    active = np.flatnonzero(counts < lengths)
+    while len(active):
+        part = active[: max(1, CHUNK_BYTES // (row_bytes * size))]
         depths = counts[part, None] + np.arange(size)
         same = depths < lengths[part, None]
-        cells = timeline.cells(edges[part, None] + way * np.where(same, depths, 0))
+        cells = timeline.cells(edges[part, None] + direction * np.where(same, depths, 0))
         for column in columns:
             at, depth = np.nonzero(same)
             same[at, depth] = equal_rows(column[cells[at, depth]], column[timeline.cells(edges[part[at]])])
         counts[part] += np.logical_and.accumulate(same, axis=1).sum(axis=1)
-        live = np.concatenate([live[len(part) :], part[same.all(axis=1)]])
+        active = np.concatenate([active[len(part) :], part[same.all(axis=1)]])
         size = min(2 * size, 64)
     return counts

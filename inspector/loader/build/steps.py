@@ -1,4 +1,4 @@
-"""A Layout's fields by cells, and the order of its steps. Each part is worked out when it is first needed."""
+"""A Layout's fields with one row per cell, and the time order of its steps. Everything is computed on first use."""
 
 from functools import cached_property, reduce
 from typing import Any
@@ -30,6 +30,7 @@ _PER_EPISODE_ROLES = (*FLAG_ROLES, "episode", "env", "length", "reward")
 
 
 def arrange(layout: Layout) -> "Steps":
+    """Return the layout's Steps, which are cached on the layout."""
     if "steps" not in layout.cache:
         layout.cache["steps"] = Steps(layout)
     return layout.cache["steps"]
@@ -41,23 +42,23 @@ def restarts(step: Array) -> Indices:
 
 
 class Steps:
-    """The timelines build on each other: `stored`, then `unpadded`, then `timeline`."""
+    """A layout's steps. Each timeline refines the previous one: `stored`, then `unpadded`, then `timeline`."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.frame = layout, frame_of(layout)
-        self.listed = self.frame.listed
-        self.roles = layout.fields.keys() - {self.listed}
+        self.bounds_role = self.frame.bounds_role
+        self.roles = layout.fields.keys() - {self.bounds_role}
 
     def columns(self, role: str) -> Nested[Column]:
-        """Give the observation, next observation or action by cells."""
-        if role == "observation" and self.spare_rows is not None:
-            return map_leaves(lambda part: part.at_step, self.spare_rows)
+        """Return the observation, next observation or action, with one row per cell."""
+        if role == "observation" and self.with_final_row is not None:
+            return map_leaves(lambda part: part.at_step, self.with_final_row)
         value = role_selection(self.layout, role).value
         columns = zip_leaves(lambda name, fields: self._fit(name, fields[0]), [value], self._name(role))
         return self._like_observations(role, columns) if role == "next_observation" else columns
 
     def single(self, role: str) -> Column:
-        """Give a role that has one value for each step or episode by cells."""
+        """Return a role with one value per step or episode, such as the reward, as a column of shape (n_cells,)."""
         field, name = role_selection(self.layout, role).value, self._name(role)
         if isinstance(field, dict):
             raise self._several_values(role, None)
@@ -79,29 +80,29 @@ class Steps:
         return role in _PER_EPISODE_ROLES and self.frame.fit(role_selection(self.layout, role).first) is None
 
     def read(self, role: str, timeline: Timeline | None = None) -> Any:
-        """Read a role that has one value a step, in time order. None if no field has that role."""
+        """Read a role with one value per step, in time order. Return None if no field has that role."""
         if role not in self.roles:
             return None
         timeline = self.timeline if timeline is None else timeline
         if role == "reward" and self.is_per_episode(role):
-            return np.zeros(timeline.n)  # it lands on a step only once the episodes are known
+            return np.zeros(timeline.n)  # an episode's reward is placed only once the episodes are known
         return timeline.arranged(self._by_cell(role))
 
-    def numbers(self, at_step: bool = False) -> list[Column]:
-        """List the numeric columns of the reward, the action and the observation by cells, in that order.
+    def numeric_columns(self, at_step: bool = False) -> list[Column]:
+        """List the numeric columns of the reward, action, next observation and observation, in that order.
 
-        Of T + 1 observations, the one in the first cell after an episode is still real. So these are the observations
-        that follow each cell, unless `at_step` is set.
+        With T + 1 observations, the first padding cell still holds a real observation. So the observation after each
+        cell is listed instead, unless `at_step` is set.
         """
         has_rewards = "reward" in self.roles and not self.is_per_episode("reward")
         values = [self.single("reward")] if has_rewards else list[Any]()
         values += [self.columns(role) for role in ("action", "next_observation") if role in self.roles]
-        values.append(self.columns("observation") if self.spare_rows is None or at_step else self.following)
+        values.append(self.columns("observation") if self.with_final_row is None or at_step else self.following)
         return [column for value in values for _, column in leaves(value) if column.is_numeric and column.row_bytes]
 
     @cached_property
-    def spare_rows(self) -> Nested[WithFinalRow] | None:
-        """The parts of the observation, if they have T + 1 rows for T steps."""
+    def with_final_row(self) -> Nested[WithFinalRow] | None:
+        """The observation's columns if they have T + 1 rows for T steps, and otherwise None."""
         selection = role_selection(self.layout, "observation")
         if self.frame.fit(selection.first) is not None or (first := self.frame.fit_longer(selection.first)) is None:
             return None
@@ -119,9 +120,9 @@ class Steps:
 
     @cached_property
     def following(self) -> Nested[Column] | None:
-        """The observation stored after each cell, where there are T + 1, or a ring keeps a row for the newest."""
-        if self.spare_rows is not None:
-            return map_leaves(lambda part: part.following, self.spare_rows)
+        """The observation stored after each cell, if there are T + 1 or the ring has a spare row. Otherwise None."""
+        if self.with_final_row is not None:
+            return map_leaves(lambda part: part.following, self.with_final_row)
         if not any(ring.spare_row for ring in self.layout.rings):
             return None
         shift, n = self.frame.width if self.frame.time_first else 1, self.frame.n
@@ -129,7 +130,7 @@ class Steps:
         return map_leaves(lambda column: Runs(column, starts, offsets), self.columns("observation"))
 
     def final_observations(self, first_cells: Indices, last_cells: Indices) -> tuple[Nested[Column], Indices]:
-        """Give the role `final_observation` as columns, and the row in them for each of these episodes."""
+        """Return the `final_observation` columns, and the row of each episode, given its first and last cell."""
         selection, frame = role_selection(self.layout, "final_observation"), self.frame
         n_stored, lengths = len(selection.first.column), last_cells - first_cells + 1
         for fit in (frame.fit, frame.fit_per_episode):
@@ -137,14 +138,14 @@ class Steps:
                 columns: Any = map_leaves(fit, selection.value)
                 return self._like_observations("final_observation", columns), last_cells
         rows = ranks(first_cells)
-        # Episodes that overlap in time may be listed as they began or as they ended, and nothing tells which.
-        is_in_order = n_stored == len(rows) and (frame.of_episodes or np.array_equal(rows, ranks(last_cells)))
+        # Episodes that overlap in time may be listed in order of start or of end, so both orders must agree.
+        is_in_order = n_stored == len(rows) and (frame.has_episode_axis or np.array_equal(rows, ranks(last_cells)))
         if not is_in_order and (np.ptp(lengths) or n_stored * lengths[0] != frame.n):
             raise MappingError(
                 f"The {n_stored:,} rows of {self._name('final_observation')} cannot be matched to the "
                 f"{len(rows):,} episodes. Leave final_observation unused in `fields`."
             )
-        if not is_in_order:  # a row for each episode that there is room for
+        if not is_in_order:  # the buffer preallocated a row for every episode that fits
             rows = first_cells // lengths[0]
         return self._like_observations("final_observation", map_leaves(lambda f: f.column, selection.value)), rows
 
@@ -153,25 +154,24 @@ class Steps:
         """The written cells in the order of the axes and rings, padding included."""
         timeline = order.stored_order(self.frame, self.layout.rings, self.layout.joined)
         if not timeline.n:
-            raise MappingError("It holds no steps. Check that the recording wrote any.")
+            raise MappingError("The source holds no steps. Check that the recording wrote any.")
         return timeline
 
     @cached_property
     def unpadded(self) -> Timeline:
-        """The real steps, with environments that alternate pulled apart."""
+        """The steps without padding, and with interleaved environments separated."""
         timeline, real = self.stored, self._real_steps
         if self.layout.n_envs > 1:
             by_step = order.separated(
-                Timeline(timeline.n, None, timeline.stops, timeline.late), timeline.positions() % self.layout.n_envs
+                Timeline(timeline.n, None, timeline.stops, timeline.late_starts),
+                timeline.positions() % self.layout.n_envs,
             )
             steps = by_step.cells(np.arange(timeline.n))
-            timeline, real = (
-                timeline.reordered(steps, by_step.stops, by_step.late),
-                None if real is None else real[steps],
-            )
+            timeline = timeline.reordered(steps, by_step.stops, by_step.late_starts)
+            real = None if real is None else real[steps]
         timeline = timeline if real is None else timeline.keep(real)
         if not timeline.n:
-            raise MappingError("It holds no steps, only padding. Check the mask and the lengths in `fields`.")
+            raise MappingError("The source holds no steps, only padding. Check the mask and the lengths in `fields`.")
         return timeline
 
     @property
@@ -180,9 +180,10 @@ class Steps:
 
     @cached_property
     def timeline(self) -> Timeline:
-        """The steps in time order, with a stop at every boundary but those of end flags and the time limit."""
+        """The steps in time order, with a stop at every episode boundary except end flags and the time limit."""
         layout, timeline = self.layout, self.unpadded
-        if not self.frame.has_items if self.listed else layout.lengths is not None:  # the frame could not use them
+        # Apply the episode lengths that the frame could not use, as in a ring.
+        if (not self.frame.has_items) if self.bounds_role else (layout.lengths is not None):
             timeline = timeline.with_stops(stated_offsets(layout, timeline.n))
         if layout.lacks_start:
             has_envs = layout.n_envs > 1 or "env" in layout.axes
@@ -198,7 +199,7 @@ class Steps:
         return timeline
 
     def ids(self, timeline: Timeline) -> Any:
-        """Read each step's episode id, which is apart for each environment. A blank id is that of the row above."""
+        """Read each step's episode id, made unique across environments. A blank id repeats the id above it."""
         ids = self.read("episode", timeline)
         if ids is not None and (blank := blank_rows(ids)).any():
             if blank[0] or not changes(ids[~blank]).all():  # a merged cell names its episode once
@@ -212,7 +213,7 @@ class Steps:
 
     @cached_property
     def flags(self) -> dict[str, Mask]:
-        """Of terminated, truncated and done, those that are stored, in time order."""
+        """The stored flags among terminated, truncated and done, in time order."""
         return self._flags(self.timeline)
 
     @cached_property
@@ -237,8 +238,8 @@ class Steps:
         return self._has_own_bounds or "first" in self.roles or self.layout.counter_cuts
 
     def offsets(self, limit: int | None = None) -> Indices:
-        """Find where the episodes begin in the timeline, and its length. Shape (E + 1,)."""
-        stops, late = self.timeline.stops, self.timeline.late
+        """Compute the episode offsets in the timeline, of shape (n_episodes + 1,), cutting at the time `limit`."""
+        stops, late = self.timeline.stops, self.timeline.late_starts
         return cut_episodes(
             self.timeline.n,
             done=self.ended,
@@ -249,25 +250,26 @@ class Steps:
         ).offsets
 
     def padding_cells(self, kind: str) -> Mask:
-        """Mark the steps of `stored` that this kind of padding takes out."""
+        """Mark the steps of the `stored` timeline that this value of the `padding` option removes."""
         if kind == "after_end":
             return padding.after_end(self.stored, self.stored.arranged(self.ended_cells()))
-        if not (columns := self.numbers()):
+        if not (columns := self.numeric_columns()):
             return np.zeros(self.stored.n, bool)
         if kind == "empty":
             return padding.empty(self.stored, columns)
-        at_step = self.numbers(at_step=True)
+        at_step = self.numeric_columns(at_step=True)
         if kind == "filler":
             return padding.filler(self.stored, columns, at_step)
-        return padding.repeated(self.stored, columns, None if self.spare_rows is None else at_step[-1])
+        return padding.repeated(self.stored, columns, None if self.with_final_row is None else at_step[-1])
 
     @property
     def _has_own_bounds(self) -> bool:
         in_items = self.frame.holds_episodes and not len(self.layout.joined)
-        return in_items or bool(self.listed) or "episode" in self.roles or self.layout.lengths is not None
+        return in_items or bool(self.bounds_role) or "episode" in self.roles or self.layout.lengths is not None
 
     @cached_property
     def _real_steps(self) -> Mask | None:
+        """A mask of the steps of `stored` that are not padding, or None if the layout has no padding."""
         stored, real = self.stored, None
         if "mask" in self.roles:
             real = as_flag(self.read("mask", stored), self._name("mask"))
@@ -284,6 +286,7 @@ class Steps:
         return ~self.padding_cells(self.layout.padding) & (True if real is None else real)
 
     def _by_ids(self, timeline: Timeline) -> Timeline:
+        """Apply the `row_order` option, and add a stop wherever the episode id changes."""
         ids, row_order = self.ids(timeline), self.layout.row_order
         if row_order == "step":
             return order.sorted_by_step(timeline, ids, self.read("step", timeline))
@@ -297,15 +300,15 @@ class Steps:
         flags: dict[str, Mask] = {}
         for role in (role for role in END_ROLES if role in self.roles and role.removeprefix("not_") not in flags):
             flag = as_flag(self.read(role, timeline), self._name(role), inverted=role == "not_done")
-            if self.is_per_episode(role):  # it belongs to the episode's last step
+            if self.is_per_episode(role):  # a per-episode flag belongs to the episode's last step
                 flag = flag & per_episode & np.isin(np.arange(1, timeline.n + 1), timeline.bounds, kind="table")
             flags[role.removeprefix("not_")] = flag
         return flags
 
     def _by_cell(self, role: str) -> Array:
-        # One read and a gather in memory beat a gather from a file. Inference tries many layouts of one table.
+        # Read the whole column once and cache it, because inference tries many layouts of one table.
         frame, cache = self.frame, self.layout.table.cache
-        key = ("values", self.layout.fields[role], frame.axes, frame.offsets.tobytes() if frame.listed else b"")
+        key = ("values", self.layout.fields[role], frame.axes, frame.offsets.tobytes() if frame.bounds_role else b"")
         column = self.single(role)
         if key not in cache:
             cache[key] = column[:]
@@ -325,6 +328,7 @@ class Steps:
         return column
 
     def _like_observations(self, role: str, columns: Nested[Column]) -> Nested[Column]:
+        """Give next or final observations the keys and shapes of the observation, or raise if they differ."""
         now = self.columns("observation")
         if isinstance(now, dict) and isinstance(columns, dict) and len(self.layout.fields[role]) == len(now) > 1:
             # Parts that were named one by one pair up in order, as obs_a with next_obs_a.
@@ -340,6 +344,7 @@ class Steps:
         return zip_leaves(lambda _, both: reshaped(both[1], both[0].row_shape), pair)
 
     def _several_values(self, role: str, column: Column | None) -> UnmappedError:
+        """Build the question for a role, such as the reward, that needs one value per step but has several."""
         used, name = role_selection(self.layout, role).used, self.layout.fields[role][0]
         is_group = column is None or len(used) > 1
         choices = used if is_group or not column else [f"{name}[{at}]" for at in range(min(8, column.shape[-1]))]

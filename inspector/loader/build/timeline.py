@@ -10,7 +10,7 @@ from inspector.core.column import Column
 from inspector.core.indices import Array, Indices, Mask, offsets_of
 from inspector.core.views import Rows, Runs
 
-# From this mean length on, runs take less memory than an index of rows, and are read as slices.
+# If runs of consecutive cells average this length, slices are smaller and faster than an index of rows.
 _RUN_ROWS = 8
 
 
@@ -20,12 +20,12 @@ def _no_steps() -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Step i is cell `rows[i]`. A stretch is the steps between two stops. `stops` and `late` count steps, not cells."""
+    """The cells that are steps, in time order: step i is cell `rows[i]`. `stops` and `late_starts` index steps."""
 
     n: int
     rows: Indices | None = None  # None: every cell, as stored
-    stops: Indices = field(default_factory=_no_steps)  # no episode goes on from the step before these
-    late: Indices = field(default_factory=_no_steps)  # episodes that begin here may lack their start
+    stops: Indices = field(default_factory=_no_steps)  # steps that never continue the previous step's episode
+    late_starts: Indices = field(default_factory=_no_steps)  # episodes that begin here may lack their start
 
     @cached_property
     def bounds(self) -> Indices:
@@ -45,7 +45,7 @@ class Timeline:
         return steps if self.rows is None else self.rows[steps]
 
     def arranged(self, values: Array) -> Array:
-        """Put a value for each cell into time order."""
+        """Reorder an array with one row per cell into time order."""
         return values if self.rows is None else values[self.rows]
 
     def view(self, column: Column) -> Column:
@@ -55,21 +55,23 @@ class Timeline:
         return Rows(column, self.rows) if self._runs is None else Runs(column, *self._runs)
 
     def keep(self, kept: Mask) -> "Timeline":
+        """Keep only the steps in the mask, and renumber the stops to match."""
         if kept.all():
             return self
         before = offsets_of(kept)
-        return Timeline(int(before[-1]), self.cells(np.flatnonzero(kept)), before[self.stops], before[self.late])
+        return Timeline(int(before[-1]), self.cells(np.flatnonzero(kept)), before[self.stops], before[self.late_starts])
 
-    def reordered(self, order: Indices, stops: Indices, late: Indices | None = None) -> "Timeline":
+    def reordered(self, order: Indices, stops: Indices, late_starts: Indices | None = None) -> "Timeline":
         rows = self.rows if np.all(order[1:] > order[:-1]) else self.cells(order)
-        return Timeline(self.n, rows, stops, _no_steps() if late is None else late)
+        return Timeline(self.n, rows, stops, _no_steps() if late_starts is None else late_starts)
 
-    def with_stops(self, stops: Indices, late: Indices | None = None) -> "Timeline":
-        late = self.late if late is None else np.concatenate([self.late, late])
-        return Timeline(self.n, self.rows, np.concatenate([self.stops, stops]), late)
+    def with_stops(self, stops: Indices, late_starts: Indices | None = None) -> "Timeline":
+        late_starts = self.late_starts if late_starts is None else np.concatenate([self.late_starts, late_starts])
+        return Timeline(self.n, self.rows, np.concatenate([self.stops, stops]), late_starts)
 
     @cached_property
     def _runs(self) -> tuple[Indices, Indices] | None:
+        """The starts and offsets of the runs of consecutive cells, or None if the runs are too short to pay off."""
         if self.rows is None or not self.n:
             return None
         breaks = np.flatnonzero(np.diff(self.rows) != 1) + 1
@@ -81,13 +83,13 @@ class Timeline:
 
 def changes(*columns: Array) -> Mask:
     """Mark the first row, and the rows where any column differs from the row before."""
-    marks = np.ones(len(columns[0]), bool)
-    marks[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    return marks
+    changed = np.ones(len(columns[0]), bool)
+    changed[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    return changed
 
 
 def ranks(values: Array) -> Indices:
-    """Give each value's place among the distinct values. Text is in natural order."""
+    """Number the distinct values in sorted order, and return each value's number. Text sorts `ep_9` before `ep_10`."""
     if values.dtype.kind != "O":
         return np.unique(values, return_inverse=True)[1]
     distinct, which = np.unique(values.astype(str), return_inverse=True)

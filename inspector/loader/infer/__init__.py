@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from inspector.core.errors import MappingError
 from inspector.loader.aliases import DESCRIPTIVE
 from inspector.loader.errors import UnmappedError
-from inspector.loader.fields import nameable
+from inspector.loader.fields import selectable_names
 from inspector.loader.infer import (
     agents,
     axes,
@@ -31,12 +31,12 @@ _RULES = (
     roles.require_observation,
     agents.separate_agents,
     roles.name_marks,
-    last_rows.drop_spare_marks,
+    last_rows.drop_extra_row,
     axes.find_axes,
-    roles.tidy_rows,
+    roles.fix_row_shapes,
     boundaries.find_lengths,
     roles.choose_step_reward,
-    roles.vet_marks,
+    roles.drop_unfit_marks,
     overrides.apply_row_options,
     rings.find_ring,
     boundaries.require_lengths,
@@ -59,24 +59,24 @@ def infer(table: RawTable, options: Options, lacks_start: bool = False) -> Layou
     """Find the layout of a table. What the options state is kept, and the rest is inferred.
 
     Raises:
-        UnmappedError: If nothing tells two readings apart. Its `choices` are those readings.
+        UnmappedError: If several layouts fit the rows equally well. Its `choices` select each of them.
     """
     described = {
         name: "It describes the source." for name, f in table.fields.items() if f.path[0].lower() in DESCRIPTIVE
     }
     described = {name: why for name, why in described.items() if table.fields[name].column.shape != (1,)}
     if table.item_names or any(field.offsets is not None for field in table.fields.values()):
-        described = {}  # there they are each episode's own
+        described = {}  # with several items, a `metadata` group holds per-episode values, which become extras
     draft = Draft(Layout(table, {}, home_made=True, ignored=described, lacks_start=lacks_start), options)
     for rule in _RULES:
-        with naming_fields(draft.layout):
+        with fields_in_errors(draft.layout):
             draft = rule(draft)
     return draft.layout
 
 
 def with_options(layout: Layout, options: Options) -> Layout:
-    """Let the user's options override what a producer states."""
-    with naming_fields(layout):
+    """Override a producer's layout with the user's options."""
+    with fields_in_errors(layout):
         usual = tuple(layout.fields.get(role, ()) for role in ("observation", "next_observation"))
         draft = roles.follow_observation(
             overrides.apply_fields(roles.read_spelled_numbers(Draft(layout, options))), usual
@@ -87,11 +87,11 @@ def with_options(layout: Layout, options: Options) -> Layout:
 
 
 @contextmanager
-def naming_fields(layout: Layout) -> Iterator[None]:
-    """Make a failure say which fields there are, and which roles had been recognised by then."""
+def fields_in_errors(layout: Layout) -> Iterator[None]:
+    """Attach the source's field names, and the roles recognised so far, to any MappingError raised inside."""
     try:
         yield
     except MappingError as error:
         unmapped = error if isinstance(error, UnmappedError) else UnmappedError(str(error))
-        unmapped.names, unmapped.recognised = nameable(layout.table), unmapped.recognised or layout.fields
+        unmapped.names, unmapped.recognised = selectable_names(layout.table), unmapped.recognised or layout.fields
         raise unmapped from None

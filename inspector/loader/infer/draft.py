@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.core.assumption import Assumption
 from inspector.core.column import Column
-from inspector.loader.aliases import LOOSE, head_alias
+from inspector.loader.aliases import LOOSE, prefix_alias
 from inspector.loader.build.frame import role_name
 from inspector.loader.build.steps import Steps, arrange
 from inspector.loader.fields import role_selection
@@ -19,7 +19,7 @@ from inspector.loader.options import Options
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """Each rule of inference takes a draft and returns one. None overrules what `options` state."""
+    """A layout so far, with the user's options. A rule takes and returns a draft, and never overrules an option."""
 
     layout: Layout
     options: Options
@@ -36,8 +36,8 @@ class Draft:
         """Tell whether any of these roles has a field."""
         return any(role in self.layout.fields for role in roles)
 
-    def is_open(self, *roles: str) -> bool:
-        """Tell whether none of these roles has a field, or was left unused by the user."""
+    def can_assign(self, *roles: str) -> bool:
+        """Tell whether inference may fill these roles: none has a field, and the user set none in `fields`."""
         return not self.has(*roles) and self.options.fields.keys().isdisjoint(roles)
 
     def field(self, role: str) -> Field:
@@ -51,34 +51,34 @@ class Draft:
         return role_name(self.layout, role)
 
     @cached_property
-    def spare(self) -> dict[str, Field]:
+    def unassigned(self) -> dict[str, Field]:
         """The fields that have no role yet."""
         taken = {PACKED, *self.layout.ignored}
         for role, names in self.layout.fields.items():
             taken.update(role_selection(self.layout, role).used, (name.partition("=")[0] for name in names))
         return {name: field for name, field in self.table.fields.items() if name not in taken}
 
-    def named(self, role: str, lowest: int = 0, highest: int = LOOSE) -> list[str]:
-        """List the spare fields whose names suggest a role within these tiers, the most trusted first."""
-        found = {name: head[1] for name in self.spare if (head := head_alias(name)) and head[1].role == role}
+    def named_like(self, role: str, lowest: int = 0, highest: int = LOOSE) -> list[str]:
+        """List the unassigned fields whose names suggest the role within these tiers, the most trusted first."""
+        found = {name: head[1] for name in self.unassigned if (head := prefix_alias(name)) and head[1].role == role}
         # `done_0` is what a table makes of an array of shape (N, 1).
         whole = [name for name, alias in found.items() if lowest <= alias.tier <= highest and not alias.number]
         return sorted(whole, key=lambda name: found[name].tier)
 
     def per_step(self, name: str) -> Column | None:
-        """Give a field by its cells, if it has one value for each."""
+        """Return a field as a column with one value per cell, or None if it has another shape."""
         column = self.steps.frame.fit(self.table.fields[name])
         return column if column is not None and is_scalar(column) else None
 
     def values(self, name: str) -> Any:
-        """Read a field that has one value a step, in time order. None for any other field."""
+        """Read a field with one value per step, in time order. Return None if it has another shape."""
         column = self.per_step(name)
         return None if column is None else self.steps.timeline.arranged(column[:].ravel())
 
     @cached_property
-    def numbers(self) -> dict[str, int]:
-        """The whole numbers that are saved beside the arrays."""
-        single = {name: f.column[:].item() for name, f in self.spare.items() if np.prod(f.column.shape) == 1}
+    def saved_integers(self) -> dict[str, int]:
+        """The non-negative integers that are saved beside the arrays, such as a write pointer, by name."""
+        single = {name: f.column[:].item() for name, f in self.unassigned.items() if np.prod(f.column.shape) == 1}
         saved = {**self.table.scalars, **single}
         # safetensors keeps its metadata as text.
         numbers = {
@@ -89,19 +89,19 @@ class Draft:
         }
 
     def changed(self, fields: Mapping[str, Any] | None = None, **changes: Any) -> "Draft":
-        """Change the layout. `fields` is merged role by role, and None takes a role away."""
+        """Return a draft with a changed layout. `fields` is merged role by role, and None removes a role."""
         if not changes and not any(names or self.has(role) for role, names in (fields or {}).items()):
-            return self  # and with it what has been read
+            return self  # keeps the cached steps
         return Draft(replace(self.layout, fields={**self.layout.fields, **(fields or {})}, **changes), self.options)
 
     def assuming(self, text: str, undo: Mapping[str, Any], confirms: bool = False) -> "Draft":
-        """Record an assumption, with the options that take it back."""
+        """Record an assumption with the options that undo it, or with `confirms` the options that state it."""
         note = Assumption(text[0].upper() + text[1:] if text.startswith("field ") else text, undo, confirms)
         draft = self.changed(assumptions=(*self.layout.assumptions, note))
         draft.layout.cache.update(self.layout.cache)  # the steps are the same
         return draft
 
 
-def unused(*roles: str) -> dict[str, Any]:
-    """Give the options that leave these roles unused."""
+def without_roles(*roles: str) -> dict[str, Any]:
+    """Return the load options that leave these roles unused."""
     return {"fields": dict.fromkeys(roles)}

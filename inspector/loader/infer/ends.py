@@ -1,4 +1,4 @@
-"""What had to be assumed about why episodes ended. This holds for a producer's layout too."""
+"""The assumptions about why episodes ended, for inferred layouts and producers' layouts alike."""
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from inspector.loader.options import Options
 
 
 def end_assumptions(layout: Layout, ds: Dataset, options: Options) -> list[str]:
+    """List what the end flags leave in doubt, such as a `done` that does not tell terminated from truncated."""
     steps, limit, notes = arrange(layout), layout.time_limit, list[str]()
     if limit is not None and (n_longer := np.count_nonzero(ds.lengths[ds.has_start] > limit)):
         text = (
             f"{n_longer:,} episodes have their end flag one row past `max_episode_steps`, and are not cut before it. "
-            "That row is taken as a step, though it may be a reset, which the checks tell, or a final observation."
+            "That row is taken as a step. It may instead be a final observation, or a reset, which the checks detect."
         )
         notes.append(Assumption(text, {"last_step_is_transition": False}))
     if layout.ends is not None or (limit is not None and set(steps.flags) != {"terminated"}):

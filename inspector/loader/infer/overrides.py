@@ -13,7 +13,7 @@ _INVERSES = {"done": "not_done", "not_done": "done"}
 
 
 def apply_fields(draft: Draft) -> Draft:
-    """Give the user's fields their roles. Each loses any other role, and `done` displaces `not_done`."""
+    """Assign the roles in the `fields` option. Those fields lose any other role, and `done` replaces `not_done`."""
     given, layout = draft.options.fields, draft.layout
     if not given:
         return draft
@@ -53,10 +53,11 @@ def apply_row_options(draft: Draft) -> Draft:
 
 
 def _ring(draft: Draft) -> Ring:
+    """Build the ring that the `write_position` and `written_rows` options describe."""
     position, written, rings = draft.options.write_position, draft.options.written_rows, draft.layout.rings
     option = "`written_rows`" if position is None else "`write_position`"
     if len(rings) > 1 or draft.field("observation").offsets is not None:
-        raise OptionError(f"{option} needs one ring of steps, and this source is not one. Leave it out.")
+        raise OptionError(f"{option} needs one ring of steps, but this source has several parts. Leave it out.")
     capacity = capacity_of(draft.steps)
     ring = Ring(written) if written is not None else rings[0] if rings else Ring(capacity)
     if max(position or 0, ring.size) > (room := ring.size if written is None else capacity):

@@ -1,4 +1,4 @@
-"""Home-made ring buffers: which rows were written, and which is the oldest."""
+"""Infer home-made ring buffers: which rows were written, and which is the oldest."""
 
 from bisect import bisect_left
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from inspector.loader.infer.draft import Draft
 from inspector.loader.layout import FLAG_ROLES, RawTable, Ring, equal_rows, is_scalar
 from inspector.loader.verify import Verdict, Witnesses, features
 
-# For each kind of number, its plain spellings, and those that often mean something else.
+# For each kind of saved integer: the plain spellings, and the loose ones that often mean something else.
 _SPELLINGS = {
     "position": (
         "ptr pointer writeposition writepos writeidx writeindex writeptr nextidx nextindex insertindex insertidx "
@@ -43,6 +43,8 @@ _NO_RING = {"ring": False}
 
 
 class _Number(NamedTuple):
+    """An integer saved beside the arrays. `is_plain` means that its name clearly belongs to a ring buffer."""
+
     name: str
     value: int
     is_plain: bool = False
@@ -52,16 +54,16 @@ class _Number(NamedTuple):
 
 
 def ring_numbers(numbers: dict[str, int], capacity: int | None = None) -> dict[str, _Number]:
-    """Sort saved numbers by kind. Beside `full`, or the capacity, a vague name is a ring's too."""
+    """Pick a saved integer for each kind, such as position or size. Beside `full` or the capacity, all are plain."""
     kinds = {name: _KINDS[word] for name in numbers if (word := "".join(words(levels(name)[-1]))) in _KINDS}
     vague_first = sorted(kinds.items(), key=lambda item: item[1][1])
     found = {kind: _Number(name, numbers[name], is_plain) for name, (kind, is_plain) in vague_first}
-    has_company = "full" in found or ("capacity" in found and capacity in (None, found["capacity"].value))
-    return {kind: number._replace(is_plain=number.is_plain or has_company) for kind, number in found.items()}
+    is_surely_ring = "full" in found or ("capacity" in found and capacity in (None, found["capacity"].value))
+    return {kind: number._replace(is_plain=number.is_plain or is_surely_ring) for kind, number in found.items()}
 
 
 def has_pointer(table: RawTable) -> bool:
-    """Tell whether a number beside the arrays is plainly a ring's."""
+    """Tell whether an integer beside the arrays is plainly named as a ring's write pointer or insert count."""
     whole = {name: int(value) for name, value in table.scalars.items() if isinstance(value, int)}
     whole |= {name: 0 for name, field in table.fields.items() if field.column.shape == (1,)}
     return any(number.is_plain for kind, number in ring_numbers(whole).items() if kind in ("position", "count"))
@@ -69,35 +71,31 @@ def has_pointer(table: RawTable) -> bool:
 
 def capacity_of(steps: Steps) -> int:
     """Count the rows of the axis that a ring runs along: the step axis, or that of whole episodes."""
-    return steps.frame.width if steps.frame.axes in ("env,step", "step,episode") else steps.frame.n_rows
+    return steps.frame.width if steps.frame.rings_on_columns else steps.frame.n_rows
 
 
 def is_unwritten(steps: Steps, start: int, stop: int) -> bool:
-    """Tell whether the first few, the middle and the last of these rows are blank, as they are when allocated."""
+    """Tell whether rows start..stop-1 are still zeros or NaN, judging by the first few, the middle and the last."""
     cells = _cells(steps, np.unique([*range(start, stop)[:_TELLING_BLANKS], (start + stop) // 2, stop - 1])).ravel()
-    return not any(np.nan_to_num(column[cells]).any() for column in steps.numbers())
+    return not any(np.nan_to_num(column[cells]).any() for column in steps.numeric_columns())
 
 
 def find_ring(draft: Draft) -> Draft:
+    """Find the written rows and the oldest row of a ring buffer, unless the options state them."""
     options, frame = draft.options, draft.steps.frame
     is_stated = options.ring is False or options.write_position is not None or options.written_rows is not None
-    is_one_item = frame.has_items and not draft.steps.listed and len(frame.lengths) == 1
+    is_one_item = frame.has_items and not draft.steps.bounds_role and len(frame.lengths) == 1
     if is_stated or (frame.has_items and not is_one_item) or draft.layout.lacks_start or capacity_of(draft.steps) < 2:
         return draft
-    numbers = ring_numbers(draft.numbers, capacity_of(draft.steps))
-    return (
-        _without_totals(draft)
-        or _partly_written(draft, numbers)
-        or _wrapped(draft, numbers)
-        or _by_counts(draft)
-        or draft
-    )
+    numbers = ring_numbers(draft.saved_integers, capacity_of(draft.steps))
+    found = _without_totals(draft) or _partly_written(draft, numbers) or _wrapped(draft, numbers)
+    return found or _by_ids_or_counter(draft) or draft
 
 
 def _cells(steps: Steps, rows: Indices) -> Indices:
-    """Give the cells of these rows of the ring. Shape (rows, environments)."""
+    """Return the cells of these rows of the ring, with shape (rows, environments)."""
     frame = steps.frame
-    if frame.axes in ("env,step", "step,episode"):
+    if frame.rings_on_columns:
         return rows[:, None] + np.arange(frame.n_rows) * frame.width
     return rows[:, None] * frame.width + np.arange(frame.width)
 
@@ -121,7 +119,7 @@ def _partly_written(draft: Draft, numbers: dict[str, _Number]) -> Draft | None:
     """Leave out the rows that were allocated and never written."""
     steps, n = draft.steps, capacity_of(draft.steps)
     written = n
-    if _may_read_last_row(draft) or draft.has("reward"):  # a last reward that is not 0 spares the other reads
+    if _may_read_last_row(draft) or draft.has("reward"):  # a non-zero last reward avoids the other reads
         is_flagged = any(np.any(draft.column(role)[-1:] == 1) for role in FLAG_ROLES[:3] if draft.has(role))
         if not (is_flagged and steps.frame.time_first) and is_unwritten(steps, n - 1, n):
             written = bisect_left(range(n), True, key=lambda row: is_unwritten(steps, row, n))
@@ -129,12 +127,12 @@ def _partly_written(draft: Draft, numbers: dict[str, _Number]) -> Draft | None:
     is_number = is_scalar(first_leaf(steps.columns("observation")))
     position, count, size, full = (numbers.get(kind) for kind in ("position", "count", "size", "full"))
     own = [one for one in (position, count, size) if one and written <= one.value < n and (one.is_plain or is_number)]
-    others = [_Number(name, value) for name, value in draft.numbers.items() if value == written < n]
+    others = [_Number(name, value) for name, value in draft.saved_integers.items() if value == written < n]
     if basis := next((one for one in (*own, *others) if one.value), None):
         return _filled_to(draft, basis.value, f"By {basis}")
     if 0 < written <= n - (_TELLING_BLANKS if is_number else 2):
-        return _filled_to(draft, written, "As the rest are blank")
-    # np.empty leaves anything in the other rows. Then the numbers must say so, or the links must stop there.
+        return _filled_to(draft, written, "As the later rows are blank")
+    # np.empty leaves garbage in unwritten rows, so a saved size must say where they begin, or the links must stop.
     for claim in (one for one in (count, size, position) if one and 0 < one.value < n):
         says_so = (claim.is_plain if claim is not position else bool(full and not full.value)) or (
             claim is not position and position is not None and position.value == claim.value
@@ -147,37 +145,38 @@ def _partly_written(draft: Draft, numbers: dict[str, _Number]) -> Draft | None:
 
 
 def _are_linked(draft: Draft, start: int, stop: int) -> bool | None:
-    """Tell whether the stored next observations link these rows. None if nothing can tell."""
-    if stop - start < _TELLING_BLANKS or not draft.has("next_observation") or draft.steps.frame.of_episodes:
+    """Tell whether each next observation in these rows is the following row's observation. None if unknown."""
+    if stop - start < _TELLING_BLANKS or not draft.has("next_observation") or draft.steps.frame.has_episode_axis:
         return None
     unmarked = dict.fromkeys([*FLAG_ROLES, "episode", "env", "step"])
     return Witnesses(draft.changed(unmarked, rings=[Ring(stop - start, start=start)]).layout).has_links
 
 
 def _may_read_last_row(draft: Draft) -> bool:
+    """Tell whether reading the last row is cheap, or worth its cost because an integer may be a write pointer."""
     column = draft.column("observation")
-    return bool(draft.numbers) or not column.sequential or column.nbytes <= _CHEAP_BYTES
+    return bool(draft.saved_integers) or not column.sequential or column.nbytes <= _CHEAP_BYTES
 
 
 def _wrapped(draft: Draft, numbers: dict[str, _Number]) -> Draft | None:
-    """Find the oldest row of a ring that is full."""
+    """Find the oldest row of a full ring, from a saved write pointer or from a break in the rows."""
     n, pointer = capacity_of(draft.steps), _pointer(numbers, capacity_of(draft.steps))
-    if draft.steps.frame.of_episodes:
+    if draft.steps.frame.has_episode_axis:
         return _begins_at(draft, pointer.value, f"By {pointer}") if pointer and pointer.is_plain else None
-    if not (draft.numbers or (draft.has("next_observation") and _may_read_last_row(draft))):
+    if not (draft.saved_integers or (draft.has("next_observation") and _may_read_last_row(draft))):
         return None
-    seams = _Seams(draft)
+    seams = _RingSeams(draft)
     wrap = seams.judge(0)  # CONTRADICTED where the last row leads on to the first
     if wrap is Verdict.CONFIRMED and (seams.witnesses.has_links or not (pointer and pointer.is_plain)):
         return None
     if pointer and pointer.is_plain:
-        # It may name the row that was written last. And no pointer reorders rows against their next observations.
+        # The pointer may name the row written last. It never overrules the stored next observations.
         at, after = seams.judge(pointer.value), seams.judge(pointer.value + 1)
         if at is not Verdict.CONFIRMED and after is Verdict.CONFIRMED:
             return _begins_at(draft, pointer.value + 1, f"By {pointer}, the row written last")
         if not (seams.witnesses.has_links and at is Verdict.CONTRADICTED and wrap is Verdict.UNKNOWN):
             return _begins_at(draft, pointer.value, f"By {pointer}")
-    saved = {value % n: _Number(name, value) for name, value in draft.numbers.items() if value % n}
+    saved = {value % n: _Number(name, value) for name, value in draft.saved_integers.items() if value % n}
     at_gaps = [row for row in saved if seams.judge(row) is Verdict.CONFIRMED]
     if seams.witnesses.has_links:
         return _by_links(draft, seams, saved, at_gaps) if at_gaps or wrap is Verdict.CONTRADICTED else None
@@ -189,16 +188,15 @@ def _wrapped(draft: Draft, numbers: dict[str, _Number]) -> Draft | None:
     if pointer and pointer.value % n in at_gaps and wrap is Verdict.CONTRADICTED:
         return _begins_at(draft, pointer.value, f"By {pointer} and a jump there")
     doubted = [saved[row] for row in at_gaps if wrap is Verdict.CONTRADICTED]
-    doubted += (
-        [pointer] if pointer and pointer.value % n and seams.judge(pointer.value) is not Verdict.CONTRADICTED else []
-    )
+    may_be_pointer = pointer and pointer.value % n and seams.judge(pointer.value) is not Verdict.CONTRADICTED
+    doubted += [pointer] if pointer and may_be_pointer else []
     if doubted and seams.ended.any():
         raise _which_pointer(list(dict.fromkeys(doubted)), n)
     return None
 
 
-def _by_counts(draft: Draft) -> Draft | None:
-    """Find the seam where the last row's episode goes on in the first, and the ids or the counter break just once."""
+def _by_ids_or_counter(draft: Draft) -> Draft | None:
+    """Find the oldest row from the ids or the counter: they continue from the last row to the first, and break once."""
     steps = draft.steps
     if steps.frame.is_grid or steps.frame.has_items or draft.has("env") or draft.layout.n_envs > 1:
         return None
@@ -222,7 +220,7 @@ def _by_counts(draft: Draft) -> Draft | None:
 
 def _which_pointer(doubted: list[_Number], n: int) -> UnmappedError:
     return UnmappedError(
-        f"{doubted[0]} may be the write position of a ring buffer that has wrapped, and the rows do not settle that. "
+        f"{doubted[0]} may be the write position of a ring buffer that has wrapped, but the rows do not confirm it. "
         "Give it as `write_position`, or turn `ring` off.",
         [(f"A ring buffer with {one}", {"write_position": one.value % n}) for one in doubted[:3]]
         + [("No ring buffer", _NO_RING)],
@@ -230,7 +228,7 @@ def _which_pointer(doubted: list[_Number], n: int) -> UnmappedError:
 
 
 def _pointer(numbers: dict[str, _Number], n: int) -> _Number | None:
-    """Choose the number that says where the next row goes, in a ring that is full."""
+    """Choose the saved integer that gives the next write position, if the ring is full."""
     position, count, full = (numbers.get(kind) for kind in ("position", "count", "full"))
     has_room = ("capacity" in numbers and numbers["capacity"].value > n) or (full and not full.value)
     if position is not None and not has_room:
@@ -238,10 +236,10 @@ def _pointer(numbers: dict[str, _Number], n: int) -> _Number | None:
     return count if count is not None and count.value > n else None
 
 
-def _by_links(draft: Draft, seams: "_Seams", saved: dict[int, _Number], at_gaps: list[int]) -> Draft | None:
-    """Find the seam as the one row that does not follow the row before."""
+def _by_links(draft: Draft, seams: "_RingSeams", saved: dict[int, _Number], at_gaps: list[int]) -> Draft | None:
+    """Find the oldest row as the only one whose observation is not the previous row's next observation."""
     breaks, leads_on = seams.breaks(), seams.judge(0) is Verdict.CONTRADICTED
-    is_proof = leads_on and seams.is_no_chance()
+    is_proof = leads_on and seams.wrap_link_is_proof()
     if len(at_gaps) == 1 and (len(breaks) == 1 or is_proof):
         return _begins_at(draft, at_gaps[0], f"By {saved[at_gaps[0]]} and the next observations")
     if leads_on and len(breaks) == 1 and (is_proof or seams.ended.any()):
@@ -259,8 +257,8 @@ def _by_links(draft: Draft, seams: "_Seams", saved: dict[int, _Number], at_gaps:
     return _begins_at(draft, int(oddest), "As the last row leads on to the first, and by the least usual start")
 
 
-class _Seams:
-    """What the rows say about the place between two rows of the ring. Row 0 follows the last."""
+class _RingSeams:
+    """Tests of whether a row of the ring continues the previous row. Row 0 comes after the last row."""
 
     def __init__(self, draft: Draft) -> None:
         self.witnesses = Witnesses(draft.changed(dict.fromkeys(["episode", "env", "first"])).layout)
@@ -269,24 +267,23 @@ class _Seams:
         self.ended = ended[_cells(steps, np.arange(capacity_of(steps)))] if steps.frame.is_grid else ended[:, None]
 
     def judge(self, row: int) -> Verdict:
-        """Test the claim that this row does not follow the one before. After an end flag, nothing can tell."""
+        """Test the claim that this row does not continue the previous row. After an end flag the verdict is unknown."""
         before, after = _cells(self.steps, np.array([row - 1, row]) % len(self.ended))
         goes_on = ~self.ended[(row - 1) % len(self.ended)]
         return self.witnesses.judge_gaps(before[goes_on], after[goes_on])
 
     def breaks(self) -> Indices:
-        """List the rows that the row before does not lead to, though it has no end flag. This reads every row."""
+        """List the rows that are not linked to the previous row, though that row has no end flag. Reads every row."""
         found = []
-        for rows in np.array_split(
-            np.arange(1, len(self.ended)), 1 + self.ended.size // len(self.witnesses.cells) // 16
-        ):
+        n_blocks = 1 + self.ended.size // len(self.witnesses.cells) // 16
+        for rows in np.array_split(np.arange(1, len(self.ended)), n_blocks):
             before, after = (_cells(self.steps, own).ravel() for own in (rows - 1, rows))
             linked = self.witnesses.linked(before, after).reshape(len(rows), self.ended.shape[1])
             found.append(rows[(~linked & ~self.ended[rows - 1]).any(axis=1)])
         return np.concatenate(found)
 
-    def is_no_chance(self) -> bool:
-        """Tell whether the link from the last row to the first proves anything: not if episodes begin in that state."""
+    def wrap_link_is_proof(self) -> bool:
+        """Tell whether a link from the last row to the first is proof: not if episodes start in that state."""
         starts = _cells(self.steps, np.arange(1, len(self.ended)))[self.ended[:-1]][:64]
         sample = self.witnesses.sample
         if len(starts):
@@ -295,13 +292,14 @@ class _Seams:
 
 
 def _filled_to(draft: Draft, written: int, basis: str) -> Draft:
+    """Keep only the first `written` rows, and record the assumption. `basis` opens its sentence."""
     text = f"{basis}, only the first {written:,} of the {capacity_of(draft.steps):,} rows are taken to be written."
-    return draft.changed(rings=[Ring(written)]).assuming(
-        f"{text} Override this with `ring` or `written_rows`.", _NO_RING
-    )
+    text += " Override this with `ring` or `written_rows`."
+    return draft.changed(rings=[Ring(written)]).assuming(text, _NO_RING)
 
 
 def _begins_at(draft: Draft, row: int, basis: str) -> Draft:
+    """Unroll the ring from this row, and record the assumption. `basis` opens its sentence."""
     n = capacity_of(draft.steps)
     text = f"{basis}, this is taken as a ring buffer of {n:,} rows that has wrapped and begins at row {row % n:,}."
     ring = Ring(n, row % n, wrapped=True)

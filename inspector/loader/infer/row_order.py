@@ -1,4 +1,4 @@
-"""The order of the rows: environments that alternate, episodes that lie in pieces, and shuffled steps."""
+"""Infer the order of the rows: interleaved environments, episodes that are stored in pieces, and shuffled steps."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from inspector.loader.aliases import LIKELY, LOOSE, tier_of
 from inspector.loader.build.timeline import changes, ranks
 from inspector.loader.errors import UnmappedError
 from inspector.loader.fields import words
-from inspector.loader.infer.draft import Draft, unused
+from inspector.loader.infer.draft import Draft, without_roles
 from inspector.loader.layout import blank_rows, equal_rows
 from inspector.loader.verify import (
     LINKED,
@@ -28,16 +28,13 @@ _RUN_WORDS = {"seed", "run", "trial", "rank", "actor", "agent", "process"}
 
 def refuse_n_step_rows(draft: Draft) -> Draft:
     """Ask about rows whose next observation lies several steps on, because their rewards are sums."""
-    if (
-        not draft.has("next_observation")
-        or draft.steps.frame.is_grid
-        or {"reward", "next_observation"} & draft.options.fields.keys()
-    ):
+    is_stated = {"reward", "next_observation"} & draft.options.fields.keys()
+    if not draft.has("next_observation") or draft.steps.frame.is_grid or is_stated:
         return draft
     witnesses = Witnesses(draft.layout)
     if draft.options.n_envs is not None or witnesses.has_links or not (lag := _linked_lag(witnesses)):
         return draft
-    # Unlike environments that take turns, neighbours here are steps of one episode, and its last few share their end.
+    # Interleaved environments have such a lag too. In n-step rows, neighbours belong to one episode.
     now, following = witnesses.sample, features(witnesses.next or {}, witnesses.cells)
     step, ended = draft.steps.read("step"), draft.steps.ended
     pairs = np.flatnonzero(ended[1 : len(now)] & ended[: len(now) - 1]) if ended is not None else np.empty(0, int)
@@ -51,85 +48,84 @@ def refuse_n_step_rows(draft: Draft) -> Draft:
         "transitions. If their rewards are sums, returns would come out too large. In `fields`, leave next_observation "
         "unused, and the reward too unless it is each step's own.",
         [
-            ("The rewards are sums, so there are no returns", unused("next_observation", "reward")),
-            ("Each reward is the step's own", unused("next_observation")),
+            ("The rewards are sums, so there are no returns", without_roles("next_observation", "reward")),
+            ("Each reward is the step's own", without_roles("next_observation")),
         ],
     )
 
 
 def _linked_lag(witnesses: Witnesses) -> int | None:
-    """Find how many rows on each next observation is the observation."""
+    """Find the lag above 1 at which next_observation[t] is observation[t + lag], or return None."""
     now, following = witnesses.sample, features(witnesses.next or {}, witnesses.cells)
     lags = range(2, min(_MOST_ENVS, len(now) // 3) + 1) if now.size else ()
     # One number of each row rules out most lags at little cost.
     likely = (
         lag for lag in lags if now.dtype != following.dtype or np.mean(following[:-lag, -1] == now[lag:, -1]) > 0.25
     )
-    return next(
-        (lag for lag in likely if link_share(now, following, lag) > max(LINKED, 2 * (witnesses.link_share or 0))), None
-    )
+    least_share = max(LINKED, 2 * (witnesses.link_share or 0))
+    return next((lag for lag in likely if link_share(now, following, lag) > least_share), None)
 
 
 def separate_environments_in_items(draft: Draft) -> Draft:
-    """Find the environments before the items are joined, because each goes on from its own last row."""
+    """Separate interleaved environments before items are joined, since each continues from its own last row."""
     has_items = draft.field("observation").offsets is not None and len(draft.steps.frame.lengths) > 1
     return separate_environments(refuse_n_step_rows(draft)) if has_items else draft
 
 
 def separate_environments(draft: Draft) -> Draft:
+    """Detect interleaved environments in flat rows, from an id field or from a fixed stride."""
     if draft.steps.frame.is_grid or draft.layout.n_envs > 1 or draft.has("env"):
         return draft
     return _by_id(draft) or _by_stride(draft) or draft
 
 
 def _without_ids(draft: Draft) -> Draft:
-    """Give the rows as they follow one another, whatever their episode ids say."""
+    """Return the draft with its rows in stored order, ignoring the episode ids."""
     return draft.changed({"episode": None}, row_order="stored") if draft.has("episode") else draft
 
 
 def _by_id(draft: Draft) -> Draft | None:
-    """Try the fields that may number environments, agents or runs."""
-    runs = [name for name in draft.spare if _names_a_run(name)] if draft.has("episode") else []
-    for name in dict.fromkeys([*draft.named("env"), *runs]) if draft.is_open("env") else ():
+    """Give the `env` role to a field that numbers environments, agents or runs, if the rows support that."""
+    runs = [name for name in draft.unassigned if _names_a_run(name)] if draft.has("episode") else []
+    for name in dict.fromkeys([*draft.named_like("env"), *runs]) if draft.can_assign("env") else ():
         ids = draft.values(name)
         if ids is None or ids.dtype.kind == "f" or not 1 < (codes := ranks(ids)).max() + 1 < len(ids) / 1.5:
             continue
         proposed = draft.changed({"env": name})
         if draft.has("episode") and _counts_episodes_anew(draft, codes):
             text = f"{draft.name('episode')} is taken to count anew for each {name}."
-            return proposed.assuming(text, unused("env"))
+            return proposed.assuming(text, without_roles("env"))
         switches = np.mean(codes[1:] != codes[:-1])
         changes_at_ends = np.isin(np.flatnonzero(np.diff(codes)) + 1, draft.steps.offsets()).all() and (
             not draft.has("episode") or draft.steps.timeline.n > 2 * len(draft.steps.offsets())
         )
-        if changes_at_ends or name not in draft.named("env"):
+        if changes_at_ends or name not in draft.named_like("env"):
             continue
         verdict = judge_order(_without_ids(draft).layout, _without_ids(proposed).layout)
         alternates = switches > 0.7 and (tier_of(name) == LIKELY or "agent" not in words(name))
         if (verdict is Verdict.CONFIRMED and switches > 0.02) or (verdict is Verdict.UNKNOWN and alternates):
-            return proposed.assuming(
-                f"{name} is taken to tell parallel environments or agents apart.", unused("env") | {"n_envs": 1}
-            )
+            text = f"{name} is taken to tell parallel environments or agents apart."
+            return proposed.assuming(text, without_roles("env") | {"n_envs": 1})
         if verdict is Verdict.UNKNOWN and switches > 0.7:
             raise UnmappedError(
                 f"{name} changes on most rows, which may be the steps of several agents or of one. In `fields`, name "
                 "it as env to give each its own episodes, or leave env unused.",
                 [
                     (f"Each {name} has its own episodes", {"fields": {"env": name}}),
-                    ("One sequence of steps", unused("env")),
+                    ("One sequence of steps", without_roles("env")),
                 ],
             )
     return None
 
 
 def _names_a_run(name: str) -> bool:
-    """Tell `seed`, `env_seed` and `actor_id` from `actor_loss`."""
+    """Tell whether a name identifies a run, as `seed` and `actor_id` do and `actor_loss` does not."""
     named = [word for word in words(name) if word not in ("id", "idx", "index", "num", "number", "no", "name")]
     return bool(named) and named[-1] in _RUN_WORDS
 
 
 def _counts_episodes_anew(draft: Draft, runs: Array) -> bool:
-    """Tell whether these runs share episode numbers, where the order of the rows does not keep them apart."""
+    """Tell whether several runs reuse the same episode ids, so that the run is needed to tell episodes apart."""
     episodes, step = ranks(draft.steps.read("episode")), draft.steps.read("step")
     n_episodes = len(np.unique(runs * (episodes.max() + 1) + episodes))
     if not episodes.max() + 1 < n_episodes < len(runs):
@@ -147,29 +143,23 @@ def _by_stride(draft: Draft) -> Draft | None:
     now, lags = witnesses.sample, range(2, min(_MOST_ENVS, len(witnesses.sample) // 3) + 1)
     if witnesses.has_links:
         return None
-    counts = [count for name, count in draft.numbers.items() if words(name)[-2:] in (("n", "envs"), ("num", "envs"))]
+    counts = [
+        count for name, count in draft.saved_integers.items() if words(name)[-2:] in (("n", "envs"), ("num", "envs"))
+    ]
     if witnesses.next is not None:
         lag = _linked_lag(witnesses)
-        return (
-            None if lag is None else _interleaved(draft, lag, f"each next observation is the observation {lag} rows on")
-        )
-    if (draft.has("step") and (step := draft.steps.read("step")[: len(now)]) is not None) and np.mean(
-        np.diff(step) == 0
-    ) > 0.3:
+        why = f"each next observation is the observation {lag} rows on"
+        return None if lag is None else _interleaved(draft, lag, why)
+    step = draft.steps.read("step")[: len(now)] if draft.has("step") else None
+    if step is not None and np.mean(np.diff(step) == 0) > 0.3:
         lag = next((lag for lag in lags if np.mean(step[lag:] - step[:-lag] == 1) > 0.75), None)
         return None if lag is None else _interleaved(draft, lag, f"{draft.name('step')} rises by 1 every {lag} rows")
     if now.dtype.kind != "f" or (witnesses.roughness or 0) < 0.8:
         return None
-    rough = {
-        lag: roughness(now[:-lag, :16], now[lag:, :16]) or 1
-        for lag in (counts if set(counts) & set(lags) else lags[:31])
-        if lag in lags
-    }
-    if (
-        not rough
-        or rough[lag := min(rough, key=rough.__getitem__)] > 0.5 * (witnesses.roughness or 0)
-        or not rough[lag] > 0.001
-    ):
+    tried = [lag for lag in counts if lag in lags] or lags[:31]
+    rough = {lag: roughness(now[:-lag, :16], now[lag:, :16]) or 1 for lag in tried}
+    lag = min(rough, key=rough.__getitem__, default=None)
+    if lag is None or not 0.001 < rough[lag] <= 0.5 * (witnesses.roughness or 0):
         return None
     if lag in counts:
         return _interleaved(draft, lag, f"the source says so, and observations change gradually every {lag} rows")
@@ -186,12 +176,13 @@ def _interleaved(draft: Draft, n_envs: int, why: str) -> Draft:
 
 
 def sort_rows(draft: Draft) -> Draft:
-    if draft.options.row_order == "step" and draft.is_open("step") and (clocks := draft.named("step")):
+    """Regroup rows by episode id, and sort them by a counter or clock that shows them to be shuffled."""
+    if draft.options.row_order == "step" and draft.can_assign("step") and (clocks := draft.named_like("step")):
         return draft.changed({"step": clocks[0]})
     if draft.options.row_order is not None or draft.steps.frame.is_grid:
         return draft
     draft = _gathered(draft) if draft.has("episode") else draft
-    names = [draft.name("step")] if draft.has("step") else draft.named("step") if draft.is_open("step") else []
+    names = [draft.name("step")] if draft.has("step") else draft.named_like("step") if draft.can_assign("step") else []
     for name in names:
         step = draft.steps.read("step") if draft.has("step") else draft.values(name)
         if step is None or step.dtype.kind not in "iuf" or blank_rows(step).any():
@@ -199,21 +190,21 @@ def sort_rows(draft: Draft) -> Draft:
         falls = np.setdiff1d(np.flatnonzero(step[1:] < step[:-1]) + 1, draft.steps.timeline.bounds, assume_unique=True)
         in_pieces = draft.layout.row_order == "episode" and draft.has("step")
         if not len(falls) and not in_pieces:
-            return draft  # it is in order, whatever another field says
+            return draft  # the rows are in order, whatever another field says
         if (proposed := _sorted(draft, name, step, falls)) is not None:
             return proposed
     return draft
 
 
 def _gathered(draft: Draft) -> Draft:
-    """Bring the rows of an id together, unless each return of an id begins a new episode."""
+    """Bring the rows of each episode id together, unless an id that reappears begins a new episode."""
     steps, timeline = draft.steps, draft.steps.timeline
     starts = timeline.bounds[:-1]
     stretches = np.searchsorted(steps.unpadded.bounds, starts, side="right")
     ids = ranks(steps.ids(timeline)[starts])
     order = np.lexsort((ids, stretches))
-    returns = ~changes(ids[order], stretches[order])[1:]
-    before, after = timeline.bounds[1:][order[:-1][returns]] - 1, starts[order[1:][returns]]
+    reappears = ~changes(ids[order], stretches[order])[1:]
+    before, after = timeline.bounds[1:][order[:-1][reappears]] - 1, starts[order[1:][reappears]]
     if not len(after):
         return draft
     gathered, name = draft.changed(row_order="episode"), draft.name("episode")
@@ -223,15 +214,13 @@ def _gathered(draft: Draft) -> Draft:
         return draft
     verdict = Witnesses(draft.layout).judge_gaps(timeline.cells(before), timeline.cells(after))
     if verdict is Verdict.CONTRADICTED or len(starts) > timeline.n / 2:
-        return gathered.assuming(
-            f"Rows with the same {name} are taken as one episode, even where they lie apart.", _AS_STORED
-        )
+        text = f"Rows with the same {name} are taken as one episode, even where they lie apart."
+        return gathered.assuming(text, _AS_STORED)
     if verdict is Verdict.CONFIRMED:
-        return draft.assuming(
-            f"Where a value of {name} returns, a new episode is taken to begin.", {"row_order": "episode"}
-        )
+        text = f"Where a value of {name} returns, a new episode is taken to begin."
+        return draft.assuming(text, {"row_order": "episode"})
     raise UnmappedError(
-        f"Values of {name} return after other rows. They may go on with their episode, or begin a new one, as when "
+        f"Values of {name} return after other rows. Those rows may continue the episode, or begin a new one, as when "
         "two runs were appended. Say which with `row_order`.",
         [("Each return begins a new episode", _AS_STORED), (f"One episode for each {name}", {"row_order": "episode"})],
     )
@@ -244,7 +233,7 @@ def _n_inner_ends(draft: Draft) -> int:
 
 
 def _sorted(draft: Draft, name: str, step: Array, falls: Indices) -> Draft | None:
-    """Sort by a counter or a clock, unless it only starts over, or the rows are in time order as they are."""
+    """Sort by a counter or clock. Return None if it merely restarts, or the rows are already in time order."""
     is_counter = draft.has("step") or tier_of(name) == LIKELY
     counts_up = np.mean(np.diff(step) == 1) + len(falls) / len(step) > 0.75
     starts_over = counts_up and np.all(step[falls] == step.min()) and len(falls) > (not draft.has("episode"))

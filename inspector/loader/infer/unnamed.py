@@ -1,4 +1,4 @@
-"""Roles for tuples, `arr_0`... and the columns of one packed array, from their values alone."""
+"""Infer the roles of tuple positions, `arr_0`... and the columns of one packed array, from their values alone."""
 
 from itertools import permutations
 from typing import Any
@@ -14,21 +14,21 @@ from inspector.loader.infer.draft import Draft
 from inspector.loader.layout import FLAG_ROLES, PACKED, equal_rows, is_scalar
 from inspector.loader.verify import LINKED, SAMPLE_ROWS, head, link_share
 
-_MOST_ENVS = 64  # that alternate row by row
-_MOST_SINGLES = 6  # more single numbers than this hold a vector, whose width nothing tells
+_MOST_ENVS = 64  # the most interleaved environments that are tried
+_MOST_SINGLES = 6  # more unnamed scalars than this include a vector of unknown width
 _WIDEST = 4096  # columns; a flattened image is not searched for a repeated block
-_TELLING = 3  # episodes, to tell a time limit
+_FEWEST_EPISODES = 3  # the fewest episodes that can show a time limit
 
 
 def map_by_values(draft: Draft) -> Draft:
-    """Give the roles that the user has not, one kind of evidence after another."""
+    """Assign the roles that the user has not set, from the values of the unnamed fields."""
     names = [] if draft.options.fields else _packed_slices(draft)
     if not names and len({field.path[0] for field in draft.table.fields.values()}) == 1:
         if PACKED in draft.table.fields and not draft.has("observation"):
             raise UnmappedError(
-                f"It is one array of shape {draft.table.fields[PACKED].column.shape}, with no names. Give slices of "
-                "its last axis in `fields`, such as [0:4] for the observation and [4] for the action, and `axes` if "
-                "it has more than two."
+                f"The source is one array of shape {draft.table.fields[PACKED].column.shape}, with no names. Give "
+                "slices of its last axis in `fields`, such as [0:4] for the observation and [4] for the action, and "
+                "`axes` if it has more than two."
             )
         return draft
     mapping = _Mapping(draft, names)
@@ -36,23 +36,24 @@ def map_by_values(draft: Draft) -> Draft:
         find()
     if not mapping.found:
         return draft
-    reading = ", ".join(
-        f"{name} is {'the ' * (role not in FLAG_ROLES)}{role.replace('_obs', ' obs')}"
-        for role, name in mapping.found.items()
-    )
-    text = f"The fields have no names. By their values, {reading}."
+    labels = {role: role if role in FLAG_ROLES else "the " + role.replace("_", " ") for role in mapping.found}
+    roles = ", ".join(f"{name} is {labels[role]}" for role, name in mapping.found.items())
+    text = f"The fields have no names. By their values, {roles}."
     return draft.changed(mapping.found).assuming(text, {"fields": mapping.found}, confirms=True)
 
 
 class _Mapping:
+    """The assignment in progress. Each method moves fields from `free` to `found`, which maps roles to names."""
+
     def __init__(self, draft: Draft, slices: list[str]) -> None:
         self.draft, self.found, self.lag = draft, dict[str, str](), 1
         # A tuple with a flag in it holds parts of the step, as in (s, a, (s', r, done, info)).
-        inner = [f for f in draft.spare.values() if len(f.path) == 2 and f.path[1].isdecimal()]
-        opened = {f.path[0] for f in inner if f.column.dtype == bool} & {
-            f.path[0] for f in inner if not is_scalar(f.column)
-        }
-        names = slices or dict.fromkeys(".".join(f.path[: 1 + (f.path[0] in opened)]) for f in draft.spare.values())
+        inner = [f for f in draft.unassigned.values() if len(f.path) == 2 and f.path[1].isdecimal()]
+        with_flag = {f.path[0] for f in inner if f.column.dtype == bool}
+        unpacked = with_flag & {f.path[0] for f in inner if not is_scalar(f.column)}
+        names = slices or dict.fromkeys(
+            ".".join(f.path[: 1 + (f.path[0] in unpacked)]) for f in draft.unassigned.values()
+        )
         selections = {name: select(draft.table, [name], stack_groups=True) for name in names}
         self.groups = {name for name, one in selections.items() if isinstance(one.value, dict)}
         fields = {name: one.first for name, one in selections.items() if len(one.first.column)}
@@ -64,12 +65,13 @@ class _Mapping:
     def give(self, role: str, name: str) -> None:
         self.found[role], self.columns[role] = name, self.free.pop(name)
 
-    def is_open(self, *roles: str) -> bool:
-        return self.draft.is_open(*roles) and self.found.keys().isdisjoint(roles)
+    def can_assign(self, *roles: str) -> bool:
+        return self.draft.can_assign(*roles) and self.found.keys().isdisjoint(roles)
 
     @property
     def n_spare(self) -> int:
-        return len(self.free) - self.is_open("action") - self.is_open("reward")
+        """The number of free fields beyond those that the action and the reward still need."""
+        return len(self.free) - self.can_assign("action") - self.can_assign("reward")
 
     def mushroom(self) -> None:
         """Take MushroomRL's (s, a, r, s', absorbing, last) by position, whatever the types of its values."""
@@ -83,14 +85,15 @@ class _Mapping:
                 self.give(role, str(name))
 
     def observations(self) -> None:
+        """Assign the observation and next observation, and drop text and dicts that cannot be the action."""
         known: dict[str, Column] = {
             role: self.columns[role] for role in ("observation", "next_observation") if role in self.columns
         }
-        if self.is_open("next_observation") or (known and self.is_open("observation")):
+        if self.can_assign("next_observation") or (known and self.can_assign("observation")):
             for role, name in zip(("observation", "next_observation"), self._pair(known), strict=False):
                 if role not in known:
                     self.give(role, name)
-        if self.is_open("observation") and self.free:
+        if self.can_assign("observation") and self.free:
             vectors = [n for n, c in self.free.items() if not is_scalar(c) or not c.is_numeric or n in self.groups]
             if not vectors and len(self.free) > _MOST_SINGLES:
                 last = len(self.free) - 1
@@ -99,17 +102,17 @@ class _Mapping:
                     f"positions in `fields`, such as [0:{last}] for the observation and {last} for the action."
                 )
             self.give("observation", (vectors or list(self.free))[0])
-        words = {name for name, column in self.free.items() if name in self.groups or not column.is_numeric}
-        # Infos and remarks, unless nothing else can be the action.
-        if sum(
-            name not in words and column.dtype != bool for name, column in self.free.items()
-        ) > 1 or not self.is_open("action"):
-            self.free = {name: column for name, column in self.free.items() if name not in words}
-        elif words and len(self.free) > 2:
-            self.give("action", min(words))
-            self.free = {name: column for name, column in self.free.items() if name not in words}
+        infos = {name for name, column in self.free.items() if name in self.groups or not column.is_numeric}
+        # Text and dicts are infos, unless nothing else can be the action.
+        n_numeric = sum(name not in infos and column.dtype != bool for name, column in self.free.items())
+        needs_action = n_numeric <= 1 and self.can_assign("action")
+        if needs_action and infos and len(self.free) > 2:
+            self.give("action", min(infos))
+        if not needs_action or "action" in self.found:
+            self.free = {name: column for name, column in self.free.items() if name not in infos}
 
     def _pair(self, known: dict[str, Column]) -> tuple[str, ...]:
+        """Find the two fields of which the second is the first a step later, and set `lag` to the rows per step."""
         samples = {name: head(column) for name, column in (self.free | known).items() if column.dtype != bool}
         pairs = [
             (now, following)
@@ -131,9 +134,10 @@ class _Mapping:
         return vectors[0] if len(vectors) == 2 and n_others >= 4 else ()
 
     def flags(self) -> None:
+        """Assign the end flags: one boolean is `done`, and two are `terminated` and `truncated`."""
         singles = [name for name, column in self.free.items() if self._is_single(column) and is_flag(head(column))]
         bools = [name for name in singles if self.free[name].dtype == bool]
-        if not self.is_open(*FLAG_ROLES):
+        if not self.can_assign(*FLAG_ROLES):
             if self.n_spare >= len(bools):
                 self.free = {name: column for name, column in self.free.items() if name not in bools}
             return
@@ -150,6 +154,7 @@ class _Mapping:
             self._numeric_flag([name for name in singles if self.free[name].dtype != bool])
 
     def _is_within(self, first: str, second: str) -> bool:
+        """Tell whether the first flag is set only where the second is, as `terminated` is within `done`."""
         a, b = (self.free[name][:].ravel() == 1 for name in (first, second))
         return len(a) == len(b) and not (a & ~b).any() and (b.mean() < LINKED or self.free[second].dtype == bool)
 
@@ -160,6 +165,7 @@ class _Mapping:
         return bool(is_rare or (broken is not None and broken[marked[: len(broken)]].mean() > 0.75))
 
     def _two_flags(self, *names: str) -> None:
+        """Assign `truncated` to the flag that behaves like a time limit, or ask which flag is which."""
         for terminated, truncated in permutations(names):
             if _is_time_limit(self.free[truncated][:].ravel(), self.free[terminated][:].ravel()):
                 self.give("terminated", terminated)
@@ -178,17 +184,21 @@ class _Mapping:
         """Take a field of 0 and 1 as a flag if it marks the rows where the links break."""
         if (broken := self._broken_links()) is None or broken.mean() > LINKED:
             return
-        marks = {
+        candidates = {
             (role, name): head(self.free[name]).ravel()[: len(broken)] == value
             for name in names
             for role, value in (("done", 1), ("not_done", 0))
         }
         found = [
-            key for key, marked in marks.items() if marked.any() and len(marked) == len(broken) and broken[marked].all()
+            key
+            for key, marked in candidates.items()
+            if marked.any() and len(marked) == len(broken) and broken[marked].all()
         ]
         last = list(self.free)[-1:]
         if self.n_spare > 0 and not found and last[0] in names and not np.ptp(head(self.free[last[0]])):
-            self.give("not_done" if self.free[last[0]][0].any() else "done", last[0])  # episodes are long
+            self.give(
+                "not_done" if self.free[last[0]][0].any() else "done", last[0]
+            )  # constant, as no episode ends so early
         elif self.n_spare > 0 and len(found) == 1:
             self.give(*found[0])
         elif found:
@@ -203,6 +213,7 @@ class _Mapping:
             )
 
     def _broken_links(self) -> Mask | None:
+        """Mark the first rows whose next observation is not the following step's observation. None if unknown."""
         if "next_observation" not in self.columns:
             return None
         now, following = (head(self.columns[role]) for role in ("observation", "next_observation"))
@@ -210,52 +221,60 @@ class _Mapping:
         return ~equal_rows(following[: -self.lag], now[self.lag :]) if is_comparable else None
 
     def counters(self) -> None:
-        """Take a spare field that mostly rises by 1 as the step, and one that rises as it starts over as the id."""
-        if self.n_spare < 1 or not self.is_open("step"):
+        """Assign `step` to a field that mostly rises by 1, and `episode` to one that rises when the step restarts."""
+        if self.n_spare < 1 or not self.can_assign("step"):
             return
         rises = {n: np.diff(head(c)) for n, c in self.free.items() if c.ndim == 1 < len(c) and c.dtype.kind == "i"}
         if step := next((name for name in rises if np.mean(rises[name] == 1) > 0.75), None):
             self.give("step", step)
             restarts = rises.pop(step) != 1
             ids = [name for name in rises if restarts.any() and np.array_equal(rises[name], restarts)]
-            if ids and self.is_open("episode"):
+            if ids and self.can_assign("episode"):
                 self.give("episode", ids[0])
 
     def reward_and_action(self) -> None:
+        """Assign the remaining fields to the reward and the action, or ask which is which."""
         singles = [n for n, c in self.free.items() if self._is_single(c) and c.is_numeric and c.dtype != bool]
-        if self.is_open("reward") and len(self.free) > self.is_open("action") and (reward := self._reward(singles)):
+        if (
+            self.can_assign("reward")
+            and len(self.free) > self.can_assign("action")
+            and (reward := self._reward(singles))
+        ):
             self.give("reward", reward)
-        if not self.is_open("action") or not self.free:
+        if not self.can_assign("action") or not self.free:
             return
         first, *others = self.free
         column = self.free[first]
-        has_flag = not self.is_open(*FLAG_ROLES) and "next_observation" in self.columns
-        if not others and not (self.is_open("reward") and has_flag and column.ndim == 1 and not _is_choice(column[:])):
+        has_flag = not self.can_assign(*FLAG_ROLES) and "next_observation" in self.columns
+        if not others and not (
+            self.can_assign("reward") and has_flag and column.ndim == 1 and not _looks_discrete(column[:])
+        ):
             self.give("action", first)
             return
-        readings: list[dict[str, Any]] = [{"action": first, "reward": next(iter(others), None)}]
-        readings.append({"action": readings[0]["reward"], "reward": first})
+        orders: list[dict[str, Any]] = [{"action": first, "reward": next(iter(others), None)}]
+        orders.append({"action": orders[0]["reward"], "reward": first})
         raise UnmappedError(
             f"The fields have no names, and their values do not show which of {listed(self.free)} is the action and "
             "which the reward. Name them in `fields`.",
             [
                 (", ".join(f"{name} is the {role}" for role, name in one.items() if name), {"fields": one})
-                for one in readings
+                for one in orders
             ],
         )
 
     def _reward(self, singles: list[str]) -> str | None:
+        """Choose the reward among these scalar fields by dtype, shape and values. Return None if that is unclear."""
         floats = [name for name in singles if self.free[name].dtype.kind == "f"] or singles
         lowest = min((self.free[name].ndim for name in floats), default=0)  # an action is often (1,), a reward ()
         by_type = [name for name in floats if self.free[name].ndim == lowest]
-        if len(singles) == len(self.free) == 2 and self.is_open("action") and by_type != singles[1:]:
-            # Types do not show the usual order, action before reward, so the values have to agree with a reading.
+        if len(singles) == len(self.free) == 2 and self.can_assign("action") and by_type != singles[1:]:
+            # Types do not show the usual order, action before reward, so the values have to confirm an order.
             states = head(self.columns["observation"])
             written: Any = (
                 states.reshape(len(states), -1).any(axis=1) if states[:1].size > 1 else np.ones(len(states), bool)
             )
             rows = [self.free[name][: len(states)] for name in singles]
-            first, second = (_is_choice(own[written[: len(own)]]) for own in rows)
+            first, second = (_looks_discrete(own[written[: len(own)]]) for own in rows)
             if not second and (first or rows[1].dtype.kind != "f" == rows[0].dtype.kind):
                 return singles[1]
             if first and rows[0].ndim == rows[1].ndim:
@@ -263,14 +282,14 @@ class _Mapping:
         return by_type[0] if len(by_type) == 1 else None
 
     def _is_single(self, column: Column) -> bool:
-        """Tell whether it is one value a step, also on a grid of steps and environments."""
+        """Tell whether a column has one value per step, allowing for leading axes of (step, env)."""
         observed = self.columns.get("observation", column)
         on_grid = column.ndim == 2 < observed.ndim and observed.shape[1] - column.shape[1] in (0, 1)
         return is_scalar(column) or (on_grid and sum(c.shape[:2] == column.shape for c in self.free.values()) > 1)
 
 
 def _packed_slices(draft: Draft) -> list[str]:
-    """Find the leading columns, the block that repeats them a step later, and each other column."""
+    """Split a packed array into slices: the observation, its repeat as the next observation, and each other column."""
     columns, names = [field.column for field in draft.table.fields.values()], list(draft.table.fields)
     in_one = len(columns) == 1
     if any(
@@ -292,22 +311,18 @@ def _packed_slices(draft: Draft) -> list[str]:
         # A flag often equals the action by chance. So may one coordinate of a grid world, where an episode ends.
         while size > 1 and repeats[size - 1] < (0.9 if size > 2 else 0.7) * repeats[size - 2]:
             size -= 1
-        if not in_one and [c.dtype == bool for c in columns[:size]] != [
-            c.dtype == bool for c in columns[start:][:size]
-        ]:
+        are_bools = [c.dtype == bool for c in columns]
+        if not in_one and are_bools[:size] != are_bools[start:][:size]:
             continue
-        if (
-            size > 1
-            and repeats[size - 1] > 4 * chance[size - 1]
-            and link_share(rows[:, :size], rows[:, start : start + size]) > 0.1
-        ):
+        beats_chance = size > 1 and repeats[size - 1] > 4 * chance[size - 1]
+        if beats_chance and link_share(rows[:, :size], rows[:, start : start + size]) > 0.1:
             singles = [*range(size, start), *range(start + size, width)]
-            return [f"{names[0] * in_one}[{at}]" for at in (f"0:{size}", f"{start}:{start + size}", *singles)]
+            return [f"{names[0] if in_one else ''}[{at}]" for at in (f"0:{size}", f"{start}:{start + size}", *singles)]
     return []
 
 
 def _can_be_pair(now: Array, following: Array) -> bool:
-    """Rule out single numbers with few values, such as an action and a sparse reward, which agree by chance."""
+    """Tell whether two fields could be an observation and the next. Scalars with few values would match by chance."""
     if now.shape[1:] != following.shape[1:] or (now.dtype.kind == "O") != (following.dtype.kind == "O"):
         return False
     return now[:1].size > 1 or (
@@ -315,7 +330,7 @@ def _can_be_pair(now: Array, following: Array) -> bool:
     )
 
 
-def _is_choice(rows: Array) -> bool:
+def _looks_discrete(rows: Array) -> bool:
     """Tell whether the values look like discrete actions: most of 0..n-1, and not nearly always 0."""
     if rows.dtype.kind not in "iuf" or not rows.size:
         return True
@@ -325,10 +340,10 @@ def _is_choice(rows: Array) -> bool:
 
 
 def _is_time_limit(cuts: Mask, ends: Mask) -> bool:
-    """Tell whether `cuts` closes only episodes of the longest length, if any, while `ends` closes shorter ones."""
+    """Tell whether the flag `cuts` ends only the longest episodes, while the flag `ends` also ends shorter ones."""
     last = np.flatnonzero(cuts | ends) if len(cuts) == len(ends) else np.empty(0, int)
     lengths, last = np.diff(last), last[1:]  # the first episode may lack its start
-    if len(lengths) < _TELLING:
+    if len(lengths) < _FEWEST_EPISODES:
         return False
     cut, n_lengths = lengths[cuts[last]], len(np.unique(lengths[~cuts[last]]))
-    return max(len(cut), n_lengths) >= _TELLING and bool(np.all(cut == lengths.max()) and np.ptp(lengths))
+    return max(len(cut), n_lengths) >= _FEWEST_EPISODES and bool(np.all(cut == lengths.max()) and np.ptp(lengths))
