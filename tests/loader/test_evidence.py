@@ -279,7 +279,7 @@ def test_copies_of_the_last_row_are_a_question():
         return np.stack([np.pad(flat([e])[key], [(0, 8 - len(e["rewards"])), (0, 0)], "edge") for e in rollouts()])
 
     arrays = {key: padded(key) for key in ("observations", "actions")}
-    choices = answers(refusal(arrays, "8 cells .* only repeat", axes="episode,step"))
+    choices = answers(refusal(arrays, "8 rows .* only repeat", axes="episode,step"))
     assert [inspector.load(arrays, **options).lengths.tolist() for options in choices] == [list(LENGTHS), [8] * 4]
 
 
