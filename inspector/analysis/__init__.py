@@ -1,1 +1,1 @@
-"""Returns, statistics, selections and batches, all by index arithmetic on episode offsets."""
+"""Returns, statistics, labels, selection, transforms and comparison, for any Dataset."""

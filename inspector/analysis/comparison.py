@@ -16,7 +16,7 @@ from inspector.core.indices import Array
 from inspector.core.views import Rows, cast
 
 _LISTED_DIMENSIONS = 20
-_DISTANCE_BINS = 256  # over each dataset's own range, and as many again at its values, which no outlier can stretch
+_DISTANCE_BINS = 256  # even bins over each dataset's range, plus as many edges at sampled values, against outliers
 
 
 def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
@@ -31,8 +31,8 @@ def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
         A dict that is ready for JSON, with these among its keys:
 
         - `a`, `b`: each dataset's summary.
-        - `schema_differences`: the fields that one lacks, or has with another shape or dtype.
-        - `dimensions`: those that differ most. A `distance` is the largest gap between the two cumulative
+        - `schema_differences`: the fields that one dataset lacks, or has with another shape or dtype.
+        - `dimensions`: the most different dimensions. A `distance` is the largest gap between the two cumulative
           distributions (Kolmogorov-Smirnov): 0 if they are alike, 1 if they do not overlap.
         - `shared_episodes`: pairs of an episode of `a` and the first of `b` that equals it in all `shared_fields`.
           It is None if the fields have too little in common to tell.
@@ -59,6 +59,7 @@ def compare(a: Dataset, b: Dataset, gamma: float = 1.0) -> dict[str, Any]:
 
 
 def comparable_dimensions(a: Dataset, b: Dataset) -> dict[str, tuple[Dimensions, Dimensions]]:
+    """Pair the numeric fields that both datasets have, by name, with floats cast to the coarser precision."""
     first, second = numeric_fields(a), numeric_fields(b)
     pairs = {}
     for name, (x, y) in _common_columns(a, b).items():
@@ -70,7 +71,7 @@ def comparable_dimensions(a: Dataset, b: Dataset) -> dict[str, tuple[Dimensions,
 
 
 def overlaid(a: Dataset, b: Dataset, field: str, dimension: int) -> tuple[Array, Array, Array]:
-    """Bin one dimension of both datasets alike. Returns the edges, and each dataset's counts."""
+    """Histogram one dimension of both datasets with the same bins. Return the edges, and each dataset's counts."""
     x, y = (dims.only(dimension) for dims in comparable_dimensions(a, b)[field])
     p, q = moments(x), moments(y)
     edges = bin_edges(np.fmin(p.minimum, q.minimum)[0], np.fmax(p.maximum, q.maximum)[0], (p.whole & q.whole)[0])
@@ -98,20 +99,23 @@ def _schema_differences(a: Dataset, b: Dataset) -> list[dict[str, Any]]:
 
 
 def _differences(x: Dimensions, y: Dimensions) -> list[dict[str, Any]]:
+    """Compute the Kolmogorov-Smirnov distance and both sides' statistics, for each dimension of one field."""
     p, q = moments(x), moments(y)
-    drawn = np.hstack([_drawn_values(x), _drawn_values(y)])
-    edges = [_joint_edges(p, q, d, drawn[d]) for d in range(len(x))]
+    sampled = np.hstack([_sampled_values(x), _sampled_values(y)])
+    edges = [_joint_edges(p, q, d, sampled[d]) for d in range(len(x))]
     rows = []
     for d, (counts_a, counts_b) in enumerate(zip(histograms(x, edges), histograms(y, edges), strict=True)):
         if p.n_finite[d] and q.n_finite[d]:
             gaps = np.cumsum(counts_a) / p.n_finite[d] - np.cumsum(counts_b) / q.n_finite[d]
             place = {"name": x.labels[d], "field": x.name, "dimension": d}
-            rows.append({**place, "distance": float(np.abs(gaps).max()), "a": _spread(p, d), "b": _spread(q, d)})
+            rows.append(
+                {**place, "distance": float(np.abs(gaps).max()), "a": _statistics(p, d), "b": _statistics(q, d)}
+            )
     return rows
 
 
-def _drawn_values(dims: Dimensions) -> Array:
-    """Draw some values of each dimension, at random because a stride could fall in step with the episodes."""
+def _sampled_values(dims: Dimensions) -> Array:
+    """Sample values of each dimension. Rows are random, because a fixed stride could match the episode length."""
     if not len(dims.column) or dims.byte_counts is not None:  # bytes have a bin for each value already
         return np.zeros((len(dims), 0))
     rng = np.random.default_rng(0)
@@ -120,14 +124,14 @@ def _drawn_values(dims: Dimensions) -> Array:
     return rng.choice(values, min(_DISTANCE_BINS, values.shape[1]), replace=False, axis=1)
 
 
-def _joint_edges(p: Moments, q: Moments, d: int, drawn: Array) -> Array:
-    """Join both sets of edges, with one on each side of every extreme, where constant or clipped values pile up."""
+def _joint_edges(p: Moments, q: Moments, d: int, sampled: Array) -> Array:
+    """Merge both datasets' bin edges, and isolate each minimum and maximum, where clipped values pile up."""
     extremes = np.nan_to_num([p.minimum[d], p.maximum[d], q.minimum[d], q.maximum[d]])
     just_above = [math.nextafter(value, math.inf) for value in extremes]
     even = p.edges(d, _DISTANCE_BINS), q.edges(d, _DISTANCE_BINS)
-    return np.unique(np.concatenate([*even, extremes, just_above, drawn[np.isfinite(drawn)]]))
+    return np.unique(np.concatenate([*even, extremes, just_above, sampled[np.isfinite(sampled)]]))
 
 
-def _spread(found: Moments, d: int) -> dict[str, float]:
+def _statistics(found: Moments, d: int) -> dict[str, float]:
     statistics = {"min": found.minimum, "max": found.maximum, "mean": found.mean, "std": found.std}
     return {name: float(values[d]) for name, values in statistics.items()}

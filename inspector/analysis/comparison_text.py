@@ -59,7 +59,7 @@ def sharing_sentence(comparison: Mapping[str, Any]) -> str:
     """Say which episodes are shared. The all-clear needs both tests: no equal episode, and no equal observation."""
     n = comparison["n_shared_episodes"]
     if n is None:
-        return "Their observations or actions differ in name or shape, so episodes cannot be matched."
+        return "The datasets' observations or actions differ in name or shape, so episodes cannot be matched."
     if n == 0:
         in_part = comparison["n_shared_observations"]
         return "No whole episode matches." if in_part else "No episode is in both, whole or in part."
@@ -67,7 +67,7 @@ def sharing_sentence(comparison: Mapping[str, Any]) -> str:
 
 
 def observations_sentence(comparison: Mapping[str, Any]) -> str:
-    """Say how many observations are shared outside the shared episodes, and what that may mean. Empty if none is."""
+    """Say how many observations are shared outside the shared episodes, and what that may mean. Empty if none are."""
     if not (n := comparison["n_shared_observations"]):
         return ""
     more = "more " if comparison["n_shared_episodes"] else ""

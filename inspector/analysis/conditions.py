@@ -17,7 +17,7 @@ _CONDITION = re.compile(r"\s*([^=<>]+?)(\s*)(==|!=|>=|<=|=|>|<)(.*)", re.DOTALL)
 
 
 def as_mapping(where: Any) -> dict[str, Any]:
-    """Give `where` as label -> condition, whether it is a mapping already, one typed condition or a list of them."""
+    """Convert `where` to {label: condition}. It may be a mapping, a text such as `task=lift`, or a list of texts."""
     if isinstance(where, Mapping):
         return {name: _plain(condition) for name, condition in where.items()}
     texts = [where] if isinstance(where, str) else where
@@ -39,6 +39,7 @@ def equality_text(name: str, value: Any) -> str:
 
 
 def _parse(text: str) -> tuple[str, str, Any]:
+    """Split a condition into its label, its key in OPERATORS and its value."""
     if (match := _CONDITION.fullmatch(text)) is None:
         raise OptionError(
             f"`where` cannot read {text!r}. Write a label, one of {' '.join(OPERATORS)} and a value, as in task=lift "
@@ -50,7 +51,7 @@ def _parse(text: str) -> tuple[str, str, Any]:
 
 
 def _typed(text: str) -> Any:
-    """Convert text to a flag or a number only if that prints the same, so that a text label such as 007 matches."""
+    """Convert text to a bool or a number only if it prints back the same, so that a label such as 007 stays text."""
     if text in ("True", "False"):
         return text == "True"
     for kind in (int, float):
@@ -61,6 +62,7 @@ def _typed(text: str) -> Any:
 
 
 def _shortest(tests: dict[str, Any]) -> Any:
+    """Simplify one label's tests: a list of one value becomes the value, and {"in": x} becomes x."""
     tests = {key: value[0] if isinstance(value, list) and not value[1:] else value for key, value in tests.items()}
     return tests["in"] if tests.keys() == {"in"} else tests
 

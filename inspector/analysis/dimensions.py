@@ -1,4 +1,4 @@
-"""A field seen as a list of dimensions, each a stream of numbers: the entries of a vector, the channels of an image."""
+"""A field as a list of dimensions, for statistics: the entries of a vector, or the channels of an image."""
 
 import math
 from collections.abc import Iterator
@@ -22,12 +22,14 @@ _MAX_DIMENSIONS = 4096  # more than this is a flattened image or a point cloud, 
 
 @dataclass(frozen=True, eq=False)
 class Dimensions:
+    """Some or all of the D dimensions of one numeric field."""
+
     name: str
     column: Column
     labels: tuple[str, ...]  # (D,)
-    pooled: bool = False  # a dimension has many values in a step
-    channel_axis: int | None = None  # of a chunk, where it is pooled by channel
-    first: int = 0  # where the labels begin among all of the field's dimensions
+    pooled: bool = False  # each dimension pools many values per step, such as a channel's pixels
+    channel_axis: int | None = None  # the axis of `column` that counts channels, if each channel is a dimension
+    first: int = 0  # the index of the first of these dimensions among all of the field's
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,7 +39,7 @@ class Dimensions:
         return max(1, CHUNK_VALUES // math.prod(self.column.row_shape))
 
     def read(self, start: int, stop: int) -> Array:
-        """Read the values of these rows, as stored. Shape (D, M)."""
+        """Read these rows in their stored dtype, with shape (D, values per dimension)."""
         rows = self.column[start:stop]
         if self.channel_axis is not None:
             values = np.moveaxis(rows, self.channel_axis, 0).reshape(rows.shape[self.channel_axis], -1)
@@ -51,7 +53,7 @@ class Dimensions:
 
     @cached_property
     def byte_counts(self) -> Array | None:
-        """Count each value of an 8-bit image, from which all its statistics follow at once. Shape (D, 256)."""
+        """The count of each pixel value, of shape (D, 256), for an 8-bit image. None for other fields."""
         if not self.pooled or self.column.dtype != np.uint8:
             return None
         counts = np.zeros((len(self), 256), np.int64)
@@ -71,7 +73,7 @@ class Dimensions:
 
 
 def numeric_fields(ds: Dataset, extras: bool = False) -> dict[str, Dimensions]:
-    """Find the observation, action and reward fields, and perhaps the extras, that hold numbers. Nothing is read."""
+    """Find the numeric observation, action and reward fields, and optionally the extras. Nothing is read."""
     return {
         name: _dimensions(name, column, ds.metadata.labels.get(name, ()))
         for name, column in ds.named_columns(extras).items()
@@ -100,7 +102,7 @@ def _dimensions(name: str, column: Column, given: tuple[str, ...]) -> Dimensions
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int | None:
-    """Find the channels: the shorter outer one of the last three axes, if the other two make an image."""
+    """Find an image's channel axis: the last or the third from last, whichever is shorter. None if not an image."""
     if len(shape) < 3:
         return None
     axis = len(shape) - (1 if shape[-1] <= shape[-3] else 3)

@@ -13,7 +13,7 @@ _SHOWN_RANGES = 12
 
 
 def episode_mask(numbers: Any, n_episodes: int, option: str) -> Mask:
-    """Which episodes are named, by text, a number, a slice, a boolean mask, or a collection of numbers and text."""
+    """Mark the episodes named by text, a number, a slice, a boolean mask, or a collection of numbers and text."""
     mask = np.zeros(n_episodes, bool)
     numbers = [numbers] if isinstance(numbers, str) else numbers
     try:
@@ -29,7 +29,7 @@ def episode_mask(numbers: Any, n_episodes: int, option: str) -> Mask:
 
 
 def format_numbers(numbers: Indices, limit: int | None = _SHOWN_RANGES) -> str:
-    """Ascending numbers as ranges, cut off after `limit` of them."""
+    """Write ascending numbers as ranges, such as 0-9,15, and cut the text off after `limit` ranges."""
     if not len(numbers):
         return ""
     breaks = np.flatnonzero(np.diff(numbers) != 1)
@@ -39,6 +39,7 @@ def format_numbers(numbers: Indices, limit: int | None = _SHOWN_RANGES) -> str:
 
 
 def _ranges(text: str, option: str) -> list[tuple[int, int | None]]:
+    """Parse text such as 0-9,15,40- into (first, stop) pairs. An open range has the stop None."""
     ranges = []
     for part in re.sub(r"\s*[-–]\s*", "-", text).replace(",", " ").split():
         match = _PART.fullmatch(part)

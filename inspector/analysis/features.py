@@ -1,4 +1,4 @@
-"""What each dimension covers. Everything streams in chunks, and leaves out (but counts) NaN and infinity."""
+"""Statistics and histograms of each dimension. Fields are read in chunks; NaN and infinity are counted and left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _AT_BOUND = 1e-3  # of the range: a tanh policy comes this close to a bound with
 
 
 class Moments(NamedTuple):
-    """Each has shape (D,). All but the counts are of the finite values, and NaN where there are none."""
+    """Statistics of each dimension's finite values, each of shape (D,). They are NaN if no value is finite."""
 
     n_finite: Array
     n_non_finite: Array
@@ -33,6 +33,8 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """The moments and the histogram of each dimension."""
+
     labels: tuple[str, ...]
     moments: Moments
     edges: list[Array]  # per dimension, one more than its counts
@@ -41,6 +43,8 @@ class Profile:
 
 @dataclass(frozen=True, eq=False)
 class Saturation:
+    """How often each action dimension is at its lower and its upper bound."""
+
     low: Array  # (D,), like all but `declared`
     high: Array
     at_low: Array  # the share of finite values at or past the bound
@@ -62,7 +66,7 @@ def moments(dims: Dimensions) -> Moments:
 
 
 def histograms(dims: Dimensions, edges: Sequence[Array]) -> list[Array]:
-    """Count as `np.histogram` does, for each dimension and its edges."""
+    """Compute `np.histogram` counts for each dimension, with that dimension's own edges."""
     if dims.byte_counts is not None:
         return [np.histogram(np.arange(256), e, weights=n)[0] for e, n in zip(edges, dims.byte_counts, strict=True)]
     counts = [np.zeros(len(e) - 1, np.int64) for e in edges]
@@ -101,7 +105,7 @@ def saturation(ds: Dataset, dims: Dimensions, found: Moments) -> Saturation:
 
 
 def action_counts(ds: Dataset, found: Profile) -> tuple[Array, Array] | None:
-    """Count each discrete action, declared ones that never occur included. Returns None for other actions."""
+    """Count each discrete action, including declared actions that never occur. Return None for other actions."""
     low, high, space = found.moments.minimum[0], found.moments.maximum[0], ds.metadata.action_space
     if len(found.labels) > 1 or not found.moments.whole[0] or not high < low + _MAX_WHOLE_BINS:
         return None
@@ -127,7 +131,7 @@ def coverage(x: Dimensions, y: Dimensions, x_edges: Array, y_edges: Array) -> Ar
 
 
 def _even_bins(values: Array, edges: Array) -> Array:
-    """Find each value's bin by arithmetic. Only values beside an edge get a search, which is several times slower."""
+    """Find each value's bin by arithmetic, and correct rounding errors near an edge with a slower search."""
     last = len(edges) - 2
     with np.errstate(all="ignore"):
         bins = ((values - edges[0]) * ((last + 1) / (edges[-1] - edges[0]))).astype(np.int64).clip(0, last)
@@ -137,6 +141,7 @@ def _even_bins(values: Array, edges: Array) -> Array:
 
 
 def _declared_bounds(ds: Dataset, dims: Dimensions, found: Moments) -> tuple[Array, Array] | None:
+    """Return the finite action bounds that the source declares, or [-1, 1] for scaled actions, or None."""
     space = ds.metadata.action_space
     if ds.metadata.actions_may_be_scaled and not ((found.minimum < -1) | (found.maximum > 1)).any():
         return np.full(len(dims), -1.0), np.full(len(dims), 1.0)
@@ -166,7 +171,7 @@ def _chunk_moments(chunk: Array) -> Moments:
 
 
 def _byte_moments(counts: Array) -> Moments:
-    """Compute the moments of counted bytes, with each of the 256 values as a part that has no spread."""
+    """Compute moments from the counts of the 256 byte values, by merging 256 constant parts."""
     n = counts.T
     values, zeros = np.arange(256.0)[:, None] * (n > 0), np.zeros_like(n)
     present = np.where(n > 0, values, np.nan)

@@ -26,7 +26,7 @@ def matching_names(name: str, known: Collection[str]) -> list[str]:
 
 
 def find_name(ds: Dataset, name: object, known: Collection[str], option: str, kind: str = "field") -> str:
-    """Find the one known name that `name` means. An error names the `option`, and calls the names `kind`."""
+    """Resolve `name` to exactly one known name, or raise an error that mentions `option` and lists the `kind`s."""
     if not isinstance(name, str):
         raise OptionError(f"`{option}` takes the name of a {kind} as text, not {name!r}.")
     found = matching_names(name, known)
@@ -41,6 +41,6 @@ def find_name(ds: Dataset, name: object, known: Collection[str], option: str, ki
 
 
 def standard_name(name: str) -> str:
-    """Spell a name with dots, and with its first part as tables call that role."""
+    """Normalise a name for comparison: `obs/wrist` becomes `observation.wrist`."""
     first, *rest = re.split(r"[./]", name.strip("/"))
     return ".".join([_ROLES.get(first, first), *rest])

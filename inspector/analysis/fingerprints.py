@@ -30,7 +30,7 @@ def episode_hashes(ds: Dataset, of_leaf: Callable[[Column], Hashes] | None = Non
     """
     columns = [field for field in (ds.observations, ds.actions, ds.rewards) if field is not None]
     with np.errstate(over="ignore"):
-        return run_hashes(combine(*(row_hashes(map_leaves(_single, one), of_leaf) for one in columns)), ds.offsets)
+        return run_hashes(combine(*(row_hashes(map_leaves(_as_float32, one), of_leaf) for one in columns)), ds.offsets)
 
 
 def row_hashes(columns: Nested[Column], of_leaf: Callable[[Column], Hashes] | None = None) -> Hashes:
@@ -52,42 +52,42 @@ def combine(first: Hashes, *others: Hashes) -> Hashes:
     for other in others:
         first = first * _ODD
         first += other
-        _stir(first)
+        _mix_bits(first)
     return first
 
 
 def first_equal(hashes: Hashes) -> Indices:
-    """Find, for each hash, the position of the first one that equals it."""
+    """Find, for each hash, the index of its first occurrence."""
     _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[groups]
 
 
 def frequencies(hashes: Hashes) -> Indices:
-    """Count, for each hash, how many equal it, itself included."""
+    """Count how often each hash occurs. The result has one count per input hash."""
     _, groups, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     return counts[groups]
 
 
-def _single(column: Column) -> Column:
+def _as_float32(column: Column) -> Column:
     return cast(column, np.float32) if column.dtype.kind == "f" and column.dtype.itemsize > 4 else column
 
 
 def _column_hashes(column: Column) -> Hashes:
     out = np.zeros(len(column), np.uint64)
     width = int(np.prod(column.row_shape))
-    weights = _stir(_stir(np.arange(1, 2 * width + 1, dtype=np.uint64))) | np.uint64(1)
+    weights = _mix_bits(_mix_bits(np.arange(1, 2 * width + 1, dtype=np.uint64))) | np.uint64(1)
     size = max(1, _PIECE_VALUES // max(1, width // 8 if column.dtype == np.uint8 else width))
     n_reads = column.nbytes // _READ_BYTES + 1
     for start, chunk in track(column.chunks(_READ_BYTES), "Hashing rows", n_reads):
         for at in range(0, len(chunk), size):
             piece = chunk[at : at + size]
-            words = _stir(_words(piece.reshape(len(piece), width)))
+            words = _mix_bits(_words(piece.reshape(len(piece), width)))
             out[start + at : start + at + len(piece)] = np.einsum("ij,j->i", words, weights[: words.shape[1]])
     return out
 
 
 def _words(rows: Array) -> Hashes:
-    """Turn each row of values into a row of 64-bit words, in a new array."""
+    """Convert each row to 64-bit words in a new array, so that equal numbers of any dtype give equal words."""
     if rows.dtype == np.uint8 and rows.shape[1] >= _PACKED_FROM:
         padded = np.zeros((len(rows), -(-rows.shape[1] // 8) * 8), np.uint8)
         padded[:, : rows.shape[1]] = rows
@@ -101,7 +101,7 @@ def _words(rows: Array) -> Hashes:
         if rows.dtype.kind == "f":
             np.copyto(values, np.nan, where=np.isnan(values))
         elif rows.dtype.itemsize == 8:  # what a float cannot hold of an integer above 2**53
-            return values.view(np.uint64) + _stir((rows - values.astype(rows.dtype)).astype(np.uint64))
+            return values.view(np.uint64) + _mix_bits((rows - values.astype(rows.dtype)).astype(np.uint64))
     return values.view(np.uint64)
 
 
@@ -109,8 +109,8 @@ def _digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest(), "little")
 
 
-def _stir(words: Hashes) -> Hashes:
-    """Spread each bit over its word, in place."""
+def _mix_bits(words: Hashes) -> Hashes:
+    """Mix the bits of each word, in place."""
     words *= _ODD
     words ^= words >> _HALF
     return words

@@ -13,10 +13,12 @@ from inspector.core.indices import Array, Indices, Mask, offsets_of
 
 _SUM_ROUNDING = 1e-12  # the same rewards in another order sum to within this share
 
-_FEW_GROUPS = 3  # so few are outcomes or tasks, and no prompts
+_FEW_GROUPS = 3  # up to this many groups are outcomes or tasks, and not GRPO prompts
 
 
 class Groups(NamedTuple):
+    """The statistics of G groups of episodes, each of which shares one value of the label `by`."""
+
     by: str
     values: Array  # (G,), the label's distinct values in ascending order, NaN last
     numbers: Indices  # (E,), each episode's position in `values`
@@ -55,7 +57,7 @@ def group_episodes(ds: Dataset, by: str, gamma: float = 1.0, include_incomplete:
         "success_rate": tally(counted & is_known & (successes == 1)) / np.where(n_known, n_known, np.nan),
         "n_unknown_successes": tally(counted & ~is_known & (success_name is not None)),
     }
-    # Discounting would tell equal scores apart by the completions' lengths.
+    # Compare undiscounted totals, because discounting makes equal scores differ with the episodes' lengths.
     totals = figures if gamma == 1 else _statistics(counted_returns(1.0), numbers, size, "return")
     low, high = totals["min_return"], totals["max_return"]
     comparable = (tally(counted) > 1) & (figures["n_non_finite_returns"] == 0) & ~np.isnan(low)
@@ -64,7 +66,7 @@ def group_episodes(ds: Dataset, by: str, gamma: float = 1.0, include_incomplete:
 
 
 def distinct_values(values: Array) -> tuple[Array, Indices]:
-    """Give a label's distinct values in ascending order, and each episode's position among them."""
+    """Return a label's distinct values in ascending order, and the index of each episode's value among them."""
     if values.dtype != object:
         return np.unique(values, return_inverse=True)
     texts = values.tolist()  # sorting only the distinct ones is far faster
@@ -85,16 +87,17 @@ def group_summaries(groups: Groups, gamma: float) -> dict[str, Any]:
 
 
 def value_text(value: Any) -> str:
-    """Write one of `plain_values` for people."""
+    """Format a value from `plain_values` for display."""
     return MISSING if value is None else "(empty)" if value == "" else str(value)
 
 
 def equal_rewards_text(n_equal: int, n_comparable: int) -> str:
-    """Say how many groups have all-equal rewards, of those with several episodes to compare."""
+    """Say in how many groups all episodes have the same total reward, out of those with several episodes."""
     if not n_equal:
         return ""
     text = f"In {n_equal:,} of {count(n_comparable, 'group')} with several episodes, all have the same total reward."
-    return text + " Advantages within such a group, as in GRPO, are all zero." * (n_comparable > _FEW_GROUPS)
+    advice = " Advantages within such a group, as in GRPO, are all zero."
+    return text + advice if n_comparable > _FEW_GROUPS else text
 
 
 def success_text(label: str | None, n_unknown: int, n_incomplete: int) -> str:
@@ -106,11 +109,8 @@ def success_text(label: str | None, n_unknown: int, n_incomplete: int) -> str:
         f"{count(n_unknown, 'episode')} with no flag": n_unknown,
     }
     text = f"An episode counts as a success if {label!r} is true on its last step."
-    return (
-        f"{text} The rate leaves out {' and '.join(filter(left_out.get, left_out))}."
-        if any(left_out.values())
-        else text
-    )
+    missing = " and ".join(phrase for phrase, n in left_out.items() if n)
+    return f"{text} The rate leaves out {missing}." if missing else text
 
 
 def _statistics(values: Array, numbers: Indices, size: int, name: str) -> dict[str, Array]:

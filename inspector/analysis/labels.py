@@ -18,7 +18,7 @@ from inspector.core.display import did_you_mean, shape_text
 from inspector.core.errors import InspectorWarning, OptionError
 from inspector.core.indices import Array, Mask
 
-MAIN_LABELS = 8  # each costs a pass over the source, so pages read no more than this unasked
+MAIN_LABELS = 8  # each label costs a pass over the source, so pages read only this many by default
 
 _REDUCED = re.compile(r"(max|min|mean)\((.+)\)", re.DOTALL)
 _SUCCESS = re.compile(r"(.*[./])?(is_?|episode_|task_)?(success(es|ful)?|succeeded|solved)", re.IGNORECASE)
@@ -28,7 +28,7 @@ _SUGGESTED_VALUES, _SUGGESTED_LETTERS = 1000, 80  # finding the closest of many 
 
 
 class KnownLabels:
-    """Marks a dataset that holds the values of some labels, by the names that will be asked for, in place of extras."""
+    """A mixin for a dataset with precomputed label values, such as the outline of many shards."""
 
     known_labels: Mapping[str, Array]
 
@@ -101,7 +101,7 @@ def label_values(ds: Dataset, label: str, option: str = "by") -> Array:
 
 
 def plain_values(values: Array) -> list[Any]:
-    """List a label's values for JSON: float32 by the digits that it prints, NaN as None and infinity as text."""
+    """Convert a label's values for JSON: float32 keeps its printed digits, NaN is None, and infinity is text."""
     if values.dtype.kind != "f":
         return values.tolist()
     numbers = values.tolist() if values.dtype == np.float64 else map(float, values.astype(str).tolist())
@@ -113,7 +113,7 @@ def shortened(text: str, letters: int = 60) -> str:
     return text if len(text) <= letters else f"{text[: letters // 3]}…{text[letters // 3 - letters + 1 :]}"
 
 
-def meets(ds: Dataset, where: Any) -> Mask:
+def meets_where(ds: Dataset, where: Any) -> Mask:
     """Tell which episodes meet all conditions of `where`, as `filter_episodes` describes it. Shape (E,)."""
     kept = np.ones(ds.n_episodes, bool)
     for label, condition in as_mapping(where).items():
@@ -125,7 +125,7 @@ def meets(ds: Dataset, where: Any) -> Mask:
             )
         for key, wanted in tests.items():
             if key not in _BOUNDS:
-                kept &= _among(values, wanted if isinstance(wanted, list) else [wanted], label) == (key == "in")
+                kept &= _equals_any(values, wanted if isinstance(wanted, list) else [wanted], label) == (key == "in")
             elif wanted is not None:
                 kept &= _within_bound(values, key, wanted, label)
     return kept
@@ -141,7 +141,8 @@ def _texts(values: Array) -> Array:
     return np.fromiter(texts, object, len(values))
 
 
-def _among(values: Array, wanted: list[Any], label: str) -> Mask:
+def _equals_any(values: Array, wanted: list[Any], label: str) -> Mask:
+    """Mark the values that equal any wanted value. Warn about wanted text that no episode has."""
     if any(isinstance(item, list | dict) or callable(item) for item in wanted):
         raise OptionError(f"`where` takes a value, a list of values or a dict of bounds for {label}, not {wanted!r}.")
     if values.dtype.kind != "O":
@@ -151,7 +152,7 @@ def _among(values: Array, wanted: list[Any], label: str) -> Mask:
         found = np.fromiter((value in equal for value in values.tolist()), bool, len(values))
         return found | np.isnan(values) if any(number != number for number in numbers) else found
     texts, present = {"" if item is None else str(item) for item in wanted}, dict.fromkeys(values.tolist())
-    if present and (absent := texts - present.keys()):  # a typo in a list would otherwise go unseen
+    if present and (absent := texts - present.keys()):  # warn, or a typo in a list of values would go unnoticed
         known = [text[:_SUGGESTED_LETTERS] for text in list(present)[:_SUGGESTED_VALUES]]
         hint = did_you_mean(min(absent)[:_SUGGESTED_LETTERS], known, "Its values include", 8)
         warnings.warn(f"No episode has {label} {min(absent)!r}. {hint}", InspectorWarning, stacklevel=6)

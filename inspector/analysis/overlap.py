@@ -28,15 +28,16 @@ def overlap(a: Dataset, b: Dataset, common: Mapping[str, tuple[Column, Column]])
     if not any(map(_is_observation, common)):
         return dict.fromkeys(_KEYS) | {"shared_fields": []}
     with np.errstate(over="ignore"):
-        readings = [{name: _alike(*pair) for name, pair in common.items()}]
+        variants = [{name: _to_same_precision(*pair) for name, pair in common.items()}]
         roundings = {name: _text_rounding(*pair) for name, pair in common.items()}
-        if any(roundings.values()):  # a sample can only suggest them, so they count if they find more
-            readings.append({name: _alike(*pair, roundings[name]) for name, pair in common.items()})
-        found = [_matches(a, b, pairs) for pairs in readings]
+        if any(roundings.values()):  # rounding is guessed from a sample, so keep it only if it finds more matches
+            variants.append({name: _to_same_precision(*pair, roundings[name]) for name, pair in common.items()})
+        found = [_matches(a, b, pairs) for pairs in variants]
     return max(found, key=lambda one: (one["n_shared_episodes"] or 0, one["n_shared_observations"]))
 
 
 def _matches(a: Dataset, b: Dataset, pairs: Mapping[str, tuple[Column, Column]]) -> dict[str, Any]:
+    """Hash both datasets' paired columns, and count the shared episodes and observations."""
     observed, steps = [], []
     for side in (0, 1):
         observed.append(row_hashes({name: pair[side] for name, pair in pairs.items() if _is_observation(name)}))
@@ -72,8 +73,8 @@ def _recur(observations: Hashes) -> bool:
     return 2 * int((np.unique(observations, return_counts=True)[1] == 1).sum()) < len(observations)
 
 
-def _alike(x: Column, y: Column, rounding: Rounding | None = None) -> tuple[Column, Column]:
-    """Bring two columns to the coarser one's precision, and at most that of float32, so that copies become equal."""
+def _to_same_precision(x: Column, y: Column, rounding: Rounding | None = None) -> tuple[Column, Column]:
+    """Cast two columns to the coarser precision, float32 at most, so that a copy equals its original."""
     if "f" not in (x.dtype.kind, y.dtype.kind):
         both = np.result_type(x.dtype, y.dtype) if x.is_numeric else object
         return cast(x, both), cast(y, both)
@@ -84,7 +85,7 @@ def _alike(x: Column, y: Column, rounding: Rounding | None = None) -> tuple[Colu
 
 
 def _text_rounding(first: Column, second: Column) -> Rounding | None:
-    """Find the coarsest way of writing floats as text that one column went through, and the other did not."""
+    """Find the coarsest rounding, as by a CSV writer, that one column has been through and the other has not."""
     if not first.dtype.kind == second.dtype.kind == "f":
         return None
     x, y = _sample(first), _sample(second)

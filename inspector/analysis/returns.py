@@ -17,7 +17,7 @@ _CACHED_STEPS = 2**17  # summed at a time, so that the temporaries stay in the p
 
 
 class KnownReturns:
-    """Marks a dataset that holds its episodes' returns, by discount, in place of its rewards."""
+    """A mixin for a dataset with precomputed returns for each discount, such as the outline of many shards."""
 
     known_returns: Mapping[float, NDArray[np.float64]]
 
@@ -42,19 +42,19 @@ def returns(ds: Dataset, gamma: float = 1.0) -> NDArray[np.float64]:
         return ds.known_returns[gamma]
     rewards, offsets, lengths = column[:], ds.offsets, ds.lengths
     sums = np.zeros(ds.n_episodes)
-    weighted = None if gamma == 1 else _Weighted(float(gamma), int(lengths.max(initial=0)), len(rewards))
+    discount = None if gamma == 1 else _Discounter(float(gamma), int(lengths.max(initial=0)), len(rewards))
     with np.errstate(invalid="ignore", over="ignore"):  # a non-finite reward gives a non-finite return
-        for first, stop in _groups(offsets):
+        for first, stop in _batches(offsets):
             part, starts = rewards[offsets[first] : offsets[stop]], offsets[first:stop] - offsets[first]
-            if weighted:
-                part = weighted(part, starts.repeat(lengths[first:stop]))
+            if discount:
+                part = discount(part, starts.repeat(lengths[first:stop]))
             # Differences of a cumsum would carry one NaN into every later episode.
             sums[first:stop] = np.add.reduceat(part, starts, dtype=np.float64)
     return sums
 
 
-class _Weighted:
-    """gamma**t * reward[t] for a group of episodes. Its arrays serve every group, since new ones cost page faults."""
+class _Discounter:
+    """Computes gamma**t * reward[t] for a batch of episodes, reusing its buffers to avoid page faults."""
 
     def __init__(self, gamma: float, longest: int, n_steps: int) -> None:
         size = min(n_steps, _CACHED_STEPS + longest)
@@ -67,28 +67,30 @@ class _Weighted:
 
 
 def returns_to_go(ds: Dataset, gamma: float = 1.0) -> NDArray[np.float64]:
-    """At each step t, the sum of gamma**(s - t) * reward[s] from s = t to the episode's end. Shape (N,)."""
+    """Compute, for each step t, the sum of gamma**(s - t) * reward[s] from s = t to the episode's end. Shape (N,)."""
     require_discount(gamma)
     return sums_to_go(ds.require_rewards("Computing returns-to-go")[:], ds.lengths, float(gamma))
 
 
 def sums_to_go(values: Array, lengths: Indices, gamma: float = 1.0) -> NDArray[np.float64]:
-    """`returns_to_go` of runs that lie end to end, each at least one long."""
+    """Compute discounted sums-to-go within consecutive runs of these lengths, each of which is at least 1."""
     offsets, sums = offsets_of(lengths), np.empty(len(values))
-    for first, stop in _groups(offsets):
+    for first, stop in _batches(offsets):
         rows = slice(offsets[first], offsets[stop])
         sums[rows] = _scan(values[rows], lengths[first:stop], gamma)
     return sums
 
 
-def _groups(offsets: Indices) -> Iterable[tuple[int, int]]:
-    """The first and the stop of each few runs that are summed together."""
+def _batches(offsets: Indices) -> Iterable[tuple[int, int]]:
+    """Split the runs into batches of about _CACHED_STEPS steps, as (first run, stop run) pairs."""
     return pairwise(np.unique(offsets.searchsorted([*range(0, offsets[-1], _CACHED_STEPS), offsets[-1]])).tolist())
 
 
 def _scan(values: Array, lengths: Indices, gamma: float) -> NDArray[np.float64]:
-    """Runs are cut into short blocks, which are all scanned backwards at once. What later blocks add to a block is
-    the same problem on the blocks' totals, so neither long runs nor many of them make a long Python loop.
+    """Compute the discounted sums-to-go of each run, without a Python loop over steps or runs.
+
+    Runs are cut into short blocks, and all blocks are scanned backwards at once. What the later blocks add to a block
+    is the same problem on the blocks' totals, which is solved recursively.
     """
     if len(values) == len(lengths):
         return values.astype(np.float64)

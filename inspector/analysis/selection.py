@@ -11,7 +11,7 @@ import numpy as np
 
 from inspector.analysis.conditions import as_mapping
 from inspector.analysis.episode_numbers import episode_mask, format_numbers
-from inspector.analysis.labels import meets
+from inspector.analysis.labels import meets_where
 from inspector.analysis.returns import returns
 from inspector.analysis.selection_options import DEFAULT_VALIDATION_FRACTION, given_options
 from inspector.core.dataset import Dataset, require_dataset
@@ -19,7 +19,7 @@ from inspector.core.episode import End
 from inspector.core.errors import OptionError, require_choice
 from inspector.core.indices import Array, Indices, Mask
 
-# The sample and the split draw from separate streams of one seed, so that neither shapes the other.
+# The sample and the split use separate random streams of one seed, so that they are independent.
 _SAMPLE_STREAM, _SPLIT_STREAM = 0, 1
 _SHOWN_SOURCES = 8
 
@@ -37,7 +37,7 @@ def filter_episodes(ds: Dataset, **options: Any) -> Dataset:
 
     Args:
         ds: The dataset.
-        **options: Those above, and `return_gamma`, which discounts the returns. `where` maps a label to a value, a
+        **options: The options above, and `return_gamma`, the returns' discount. `where` maps a label to a value, a
             list of values, or a dict with any of "min", "max", "above", "below", "in" and "not". A label is a scalar
             extra, read on the episode's last step, or `max(NAME)`, `min(NAME)` or `mean(NAME)` over its steps.
 
@@ -53,16 +53,16 @@ def filter_episodes(ds: Dataset, **options: Any) -> Dataset:
 
 def choose_episodes(ds: Dataset, options: Mapping[str, Any], among: Mask | None = None) -> Indices:
     """Find the numbers of the episodes that `filter_episodes` keeps. `among` is one more condition."""
-    rule = _Rule.of(options)
-    values = _returns(ds, rule)
-    kept = _meets_conditions(ds, rule, values)
+    criteria = _Criteria.of(options)
+    values = _returns(ds, criteria)
+    kept = _meets_conditions(ds, criteria, values)
     chosen = np.flatnonzero(kept if among is None else kept & among)
-    if values is not None and (rule.top_k, rule.top_fraction) != (None, None):
-        chosen = _best(chosen[(ds.complete & np.isfinite(values))[chosen]], values, rule)
-    chosen = chosen[: rule.first]
-    if rule.sample is not None:
-        chosen = np.sort(_shuffled(chosen, rule.seed, _SAMPLE_STREAM)[: rule.sample])
-    return chosen if rule.split is None else _side(chosen, rule)
+    if values is not None and (criteria.top_k, criteria.top_fraction) != (None, None):
+        chosen = _best(chosen[(ds.complete & np.isfinite(values))[chosen]], values, criteria)
+    chosen = chosen[: criteria.first]
+    if criteria.sample is not None:
+        chosen = np.sort(_shuffled(chosen, criteria.seed, _SAMPLE_STREAM)[: criteria.sample])
+    return chosen if criteria.split is None else _split_side(chosen, criteria)
 
 
 def selected(ds: Dataset, chosen: Indices, options: Mapping[str, Any]) -> Dataset:
@@ -79,7 +79,9 @@ def selected(ds: Dataset, chosen: Indices, options: Mapping[str, Any]) -> Datase
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _Criteria:
+    """The options of `filter_episodes`, checked."""
+
     where: Any = None
     episodes: Any = None
     without_episodes: Any = None
@@ -100,7 +102,7 @@ class _Rule:
     seed: int = 0
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "_Rule":
+    def of(cls, options: Mapping[str, Any]) -> "_Criteria":
         known = [field.name for field in fields(cls)]
         if unknown := options.keys() - known:
             raise OptionError(f"{min(unknown)!r} does not select episodes. The options are: {', '.join(known)}.")
@@ -134,32 +136,35 @@ class _Rule:
             raise OptionError(f"`{name}` must be {expected}, not {value!r}.")
 
 
-def _returns(ds: Dataset, rule: _Rule) -> Array | None:
-    if all(value is None for value in (rule.min_return, rule.max_return, rule.top_k, rule.top_fraction)):
+def _returns(ds: Dataset, criteria: _Criteria) -> Array | None:
+    """Compute the returns if any option needs them, and otherwise return None."""
+    if all(
+        value is None for value in (criteria.min_return, criteria.max_return, criteria.top_k, criteria.top_fraction)
+    ):
         return None
     ds.require_rewards("Selecting by return")
-    return returns(ds, rule.return_gamma)
+    return returns(ds, criteria.return_gamma)
 
 
-def _meets_conditions(ds: Dataset, rule: _Rule, values: Array | None) -> Mask:
-    kept = _within(ds.lengths, rule.min_length, rule.max_length)
+def _meets_conditions(ds: Dataset, criteria: _Criteria, values: Array | None) -> Mask:
+    kept = _within(ds.lengths, criteria.min_length, criteria.max_length)
     if values is not None:
-        kept &= _within(values, rule.min_return, rule.max_return)
-    if rule.where is not None:
-        kept &= meets(ds, rule.where)
-    if rule.episodes is not None:
-        kept &= episode_mask(rule.episodes, ds.n_episodes, "episodes")
-    if rule.without_episodes is not None:
-        kept &= ~episode_mask(rule.without_episodes, ds.n_episodes, "without_episodes")
-    if rule.from_source is not None:
-        numbers = [number for name in _names(rule.from_source) for number in _matching_sources(ds.sources, name)]
+        kept &= _within(values, criteria.min_return, criteria.max_return)
+    if criteria.where is not None:
+        kept &= meets_where(ds, criteria.where)
+    if criteria.episodes is not None:
+        kept &= episode_mask(criteria.episodes, ds.n_episodes, "episodes")
+    if criteria.without_episodes is not None:
+        kept &= ~episode_mask(criteria.without_episodes, ds.n_episodes, "without_episodes")
+    if criteria.from_source is not None:
+        numbers = [number for name in _names(criteria.from_source) for number in _matching_sources(ds.sources, name)]
         kept &= np.isin(ds.source_numbers, numbers)
-    if rule.end is not None:
-        for end in (ends := _names(rule.end)):
+    if criteria.end is not None:
+        for end in (ends := _names(criteria.end)):
             require_choice("end", end, list(End))
         kept &= np.isin(ds.end_codes, [End(end).code for end in ends])
-    if rule.complete is not None:
-        kept &= ds.complete == rule.complete
+    if criteria.complete is not None:
+        kept &= ds.complete == criteria.complete
     return kept
 
 
@@ -185,29 +190,31 @@ def _matching_sources(sources: tuple[str, ...], name: str) -> list[int]:
     numbers = [i for i, path in enumerate(paths) if path.endswith(f"/{name}") or fnmatchcase(path, f"*/{name}")]
     if not numbers:
         listing = ", ".join(sources[:_SHOWN_SOURCES]) + (", ..." if sources[_SHOWN_SOURCES:] else "")
-        raise OptionError(f"`from_source` {name!r} matches no source. They are: {listing}.")
+        raise OptionError(f"`from_source` {name!r} matches no source. The sources are: {listing}.")
     return numbers
 
 
-def _best(competing: Indices, values: Array, rule: _Rule) -> Indices:
-    count = rule.top_k
-    if rule.top_fraction is not None:
-        # 0.07 * 100 is a hair over 7, which must not round up to 8; float32 shares are off by more than that hair.
-        count = math.ceil(float(rule.top_fraction) * len(competing) * (1 - 1e-7))
+def _best(competing: Indices, values: Array, criteria: _Criteria) -> Indices:
+    """Keep the `top_k` or `top_fraction` of these episodes with the highest values, in their original order."""
+    count = criteria.top_k
+    if criteria.top_fraction is not None:
+        # Allow for rounding errors, also of float32: 0.07 * 100 is slightly above 7, and must not round up to 8.
+        count = math.ceil(float(criteria.top_fraction) * len(competing) * (1 - 1e-7))
     return np.sort(competing[np.argsort(-values[competing], kind="stable")[:count]])  # the earlier wins a tie
 
 
-def _side(chosen: Indices, rule: _Rule) -> Indices:
-    n_validation = math.floor(rule.validation_fraction * len(chosen) + 0.5)
-    if 0 < rule.validation_fraction < 1 and len(chosen):
+def _split_side(chosen: Indices, criteria: _Criteria) -> Indices:
+    """Split the episodes at random, and return the side asked for. Rounding never leaves a side empty."""
+    n_validation = math.floor(criteria.validation_fraction * len(chosen) + 0.5)
+    if 0 < criteria.validation_fraction < 1 and len(chosen):
         if len(chosen) == 1:
             raise OptionError("`split` divides whole episodes, and only one is selected. Select at least two.")
         n_validation = min(max(n_validation, 1), len(chosen) - 1)
-    order = _shuffled(chosen, rule.seed, _SPLIT_STREAM)
-    return np.sort(order[:n_validation] if rule.split == "validation" else order[n_validation:])
+    order = _shuffled(chosen, criteria.seed, _SPLIT_STREAM)
+    return np.sort(order[:n_validation] if criteria.split == "validation" else order[n_validation:])
 
 
 def _shuffled(chosen: Indices, seed: int, stream: int) -> Indices:
     # NumPy keeps a bit generator's raw stream the same across releases, but not `Generator.permutation`.
-    # A split made next year must not leak into this year's.
+    # The same seed must give the same split after an upgrade, or validation episodes would leak into training.
     return chosen[np.argsort(np.random.PCG64([int(seed), stream]).random_raw(len(chosen)), kind="stable")]

@@ -29,6 +29,8 @@ class SelectionOption:
 
 _ENDS = ("terminated", "truncated", "open", "unknown")
 _FINDING = f"a check's id, or '{ANY_FINDING}' for every error and warning"
+_COMPLETE = "Keep only complete episodes, or only incomplete ones, whose start or end may be missing."
+_END = "Keep episodes that ended this way. Open: the recording stops first. Unknown: the data gives no reason."
 _WHERE = (
     "Keep episodes by a scalar extra on their last step, as in task=lift or success=true, or over all their steps, as "
     "in 'max(force)>=10'. Several values of one label keep any of them."
@@ -40,8 +42,8 @@ SELECTION_OPTIONS = (
     SelectionOption("episodes", str, "Episode numbers", "Keep these episodes, as in 0-9,15,40-.", "NUMBERS"),
     SelectionOption("without_episodes", str, "Leave out episodes", "Leave out these episodes.", "NUMBERS"),
     SelectionOption("from_source", str, "Source", "Keep episodes from this file: name or pattern.", "NAME", many=True),
-    SelectionOption("end", str, "End reason", "Keep episodes that ended this way.", choices=_ENDS, many=True),
-    SelectionOption("complete", bool, "Completeness", "Keep only the complete episodes, or only the fragments."),
+    SelectionOption("end", str, "End reason", _END, choices=_ENDS, many=True),
+    SelectionOption("complete", bool, "Completeness", _COMPLETE),
     SelectionOption("min_length", int, "Shortest length", "Keep episodes of at least this many steps.", "N"),
     SelectionOption("max_length", int, "Longest length", "Keep episodes of at most this many steps.", "N"),
     SelectionOption("min_return", float, "Lowest return", "Keep episodes with at least this return.", "X"),
@@ -50,7 +52,7 @@ SELECTION_OPTIONS = (
     SelectionOption("without_finding", str, "Without finding", f"Drop those flagged by {_FINDING}.", "ID", many=True),
     SelectionOption("top_k", int, "Best episodes", "Keep the N complete episodes with the highest return.", "N"),
     SelectionOption("top_fraction", float, "Best share", "Keep this share of the complete episodes, by return.", "X"),
-    SelectionOption("return_gamma", float, "Discount", "Discount of the returns that select.", "X", default=1.0),
+    SelectionOption("return_gamma", float, "Discount", "Discount for selecting by return.", "X", default=1.0),
     SelectionOption("first", int, "First episodes", "Keep the first N of what is left.", "N"),
     SelectionOption("sample", int, "Random sample", "Keep N of what is left, drawn at random.", "N"),
     SelectionOption("split", str, "Split", "Keep one side of a split by episode.", choices=("train", "validation")),

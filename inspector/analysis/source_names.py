@@ -1,4 +1,4 @@
-"""Names for a dataset's sources that say nothing of the machine that holds them."""
+"""Short names for a dataset's sources, which do not reveal the paths on the user's machine."""
 
 import re
 from collections.abc import Sequence

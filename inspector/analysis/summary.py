@@ -19,7 +19,7 @@ _CONSTANT_DIGITS, _MOST_DIGITS = 7, 15  # what a float32 and a float64 hold
 def summary_as_stored(
     ds: Dataset, gamma: float = 1.0, include_incomplete: bool = False, by: str | None = None
 ) -> dict[str, Any]:
-    """Summarise a dataset, taking its episodes as they are. `inspector.summarize` also tests them."""
+    """Summarise the episodes as loaded. `inspector.summarize` also tests them against the next observations."""
     require_dataset(ds)
     return {
         **episode_figures(ds, gamma, include_incomplete),
@@ -55,7 +55,7 @@ def episode_figures(ds: Dataset, gamma: float, include_incomplete: bool) -> dict
 
 
 def repair_text(contradiction: Mapping[str, Any], repair: str) -> str:
-    """Say what a summary's contradiction comes to after its repairs. `repair` names them in the reader's terms."""
+    """Describe the figures after the repairs for a summary's `contradiction`. `repair` names those repairs."""
     if (after := contradiction["after_repair"]) is None:
         return "No repair can put that right."
     mean_return = "" if after["mean_return"] is None else f", mean return {number(after['mean_return'])}"
@@ -81,7 +81,7 @@ def significant_digits(low: float, high: float) -> int:
 
 
 def number_within(value: float | None, low: float | None, high: float | None) -> str:
-    """Write a number as `number` does, but with more digits where `low` and `high` would look alike."""
+    """Format a number, with more than 4 digits if `low` and `high` would otherwise print the same."""
     if value is None or low is None or high is None or low == high or (digits := significant_digits(low, high)) == 4:
         return number(value)
     return f"{value:,.{digits}g}"

@@ -22,7 +22,7 @@ def given_transform(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def option_texts(name: str, value: Any) -> list[str]:
-    """Write an option as one text for each time that its flag is given."""
+    """Write an option's value as command-line text, with one string for each repetition of its flag."""
     if name == "reward_weights":
         weights = {field: weight if isinstance(weight, list) else [weight] for field, weight in value.items()}
         return [f"{field}={','.join(map(_number_text, own))}" for field, own in weights.items()]
@@ -32,7 +32,7 @@ def option_texts(name: str, value: Any) -> list[str]:
 
 
 def parse_option(name: str, texts: Iterable[str]) -> Any:
-    """Read what `option_texts` writes. No text gives None."""
+    """Parse the strings that `option_texts` writes. Return None if there are none."""
     if not (texts := list(texts)):
         return None
     if name == "reward_weights":

@@ -20,7 +20,7 @@ from inspector.core.errors import OptionError
 from inspector.core.indices import Array
 from inspector.core.views import Mapped
 
-# Where a field is: its role, then its keys. A dotted name does not tell this when a key has a dot.
+# A field's role, then its keys. A dotted name is not enough, because a key may contain a dot.
 Path: TypeAlias = tuple[str, ...]
 
 DROPPED = "Dropped by the transform."
@@ -73,9 +73,9 @@ def transform(
     done = {"reward_weights": weights, "reward_scale": scale, "reward_shift": shift, "drop": dropped, "rename": renames}
     if not (done := given_transform(done)):
         return ds
-    rewards = (
-        _new_rewards(ds, weights, scale, shift) if changes_rewards else None if "reward" in dropped else ds.rewards
-    )
+    rewards = None if "reward" in dropped else ds.rewards
+    if changes_rewards:
+        rewards = _new_rewards(ds, weights, scale, shift)
     actions = _moved(ds.actions, "action", moves)
     changed = replace(
         ds,
@@ -146,12 +146,12 @@ def _weighted_sum(factors: list[list[float]], scale: float, shift: float, dtype:
 
 
 def _fields(ds: Dataset) -> dict[str, Path]:
-    """Give each field's path by its name in `named_columns`."""
+    """Map each field's name in `named_columns` to its path."""
     roles = zip((*_ROLES, _EXTRAS), (ds.observations, ds.actions, ds.rewards, ds.extras), strict=True)
     fields: dict[str, Path] = {}
     for role, value in roles:
         for path, _ in _leaves(value, (role,)):
-            name = ".".join(path[role == _EXTRAS :])
+            name = ".".join(path[1:] if role == _EXTRAS else path)
             fields[".".join(path) if name in fields else name] = path
     return fields
 
@@ -178,7 +178,8 @@ def _dropped(ds: Dataset, fields: Mapping[str, Path], drop: Any) -> list[str]:
     groups, copies, dropped = _groups(fields), _later_copies(ds, fields), set()
     # `wrist` means `obs.wrist`, although `next_obs.wrist` ends in it too.
     originals = [name for name, members in groups.items() if not copies.keys() >= set(members)]
-    for name in drop if isinstance(drop, Iterable) and not isinstance(drop, str) else [] if drop is None else [drop]:
+    drop = [] if drop is None else drop
+    for name in drop if isinstance(drop, Iterable) and not isinstance(drop, str) else [drop]:
         if isinstance(name, str) and not matching_names(name, groups):
             matches = [field for field in fields if fnmatchcase(field, name)]
             if matches or matching_names(name, ds.left_out):  # what was never loaded needs no dropping
@@ -193,7 +194,7 @@ def _dropped(ds: Dataset, fields: Mapping[str, Path], drop: Any) -> list[str]:
 
 
 def _later_copies(ds: Dataset, fields: Mapping[str, Path]) -> dict[str, str]:
-    """Find the extras that hold an image or a part of the observation one step later, each with that field's name."""
+    """Map each extra that holds an observation part or image one step later, such as next_obs.wrist, to that field."""
     columns, copies = ds.named_columns(extras=True), {}
     by_standard_name = {standard_name(name): name for name in fields}
     for name, path in fields.items():
@@ -206,7 +207,7 @@ def _later_copies(ds: Dataset, fields: Mapping[str, Path]) -> dict[str, str]:
 
 
 def _renamed(ds: Dataset, fields: Mapping[str, Path], rename: Any) -> tuple[dict[str, str], dict[Path, Path]]:
-    """Give the renames by full old name, and each field's new path by its old one."""
+    """Resolve `rename`. Return {full old name: new name}, and {old path: new path} for every field."""
     if rename is not None and not isinstance(rename, Mapping):
         raise OptionError(f"`rename` takes a dict such as {{'is_success': 'success'}}, not {rename!r}.")
     groups, renames, moved = _groups(fields), {}, {}
@@ -229,7 +230,7 @@ def _renamed(ds: Dataset, fields: Mapping[str, Path], rename: Any) -> tuple[dict
 
 
 def _new_path(path: Path, old: str, new: str, rest: str) -> Path:
-    """Place a field whose name is `old + rest` under the name `new + rest`."""
+    """Return the path of a field that is renamed from `old + rest` to `new + rest`. Raise if its role would change."""
     role, keys = path[0], (new + rest).split(".")
     if role == _EXTRAS and (keys[0] not in _ROLES or keys[0] == old.partition(".")[0]):
         return (role, *keys)
@@ -244,7 +245,7 @@ def _new_path(path: Path, old: str, new: str, rest: str) -> Path:
 
 
 def _moved(value: Any, role: str, moves: Mapping[Path, Path]) -> Any:
-    """Rebuild one role's columns at their new paths, without those that have none. None if no column is left."""
+    """Rebuild one role's columns at their new paths, leaving out those not in `moves`. Return None if none is left."""
     root: dict[str, Any] = {}
     for path, column in _leaves(value, (role,)):
         if path in moves:

@@ -1,4 +1,4 @@
-"""Why a command failed, in one message, and where the fields could not be mapped, how to map them."""
+"""Print why a command failed, and for a source whose fields could not be mapped, the flags to add."""
 
 import shlex
 from typing import Any
@@ -50,11 +50,12 @@ def _show_tree(source: str | None, tree: Any) -> None:
 
 
 def _suggest(error: UnmappedError) -> None:
+    """Print the roles that were recognised, and the flags for each choice."""
     if error.recognised:
         found = ", ".join(f"{role}={'+'.join(names)}" for role, names in error.recognised.items() if names)
         terminal.note(found, "recognised:")
     if error.choices:
-        terminal.line("Add the flags of the reading that is right:" if error.choices[1:] else "Add:", err=True)
+        terminal.line("Add the flags of the right choice:" if error.choices[1:] else "Add:", err=True)
     for choice in error.choices:
         terminal.line(f"  {shlex.join(load_flags(choice.options))}", err=True)
         terminal.line(f"      {choice.text}", err=True)

@@ -26,14 +26,16 @@ class Command(click.Command):
                 formatter.write_dl(records)
 
 
-class _Shared(click.Option):
+class _InSection(click.Option):
+    """A flag that the help lists under a section's title."""
+
     def __init__(self, section: str, names: Sequence[str], **settings: Any) -> None:
         super().__init__(names, **settings)
         self.section = section
 
 
 def one_of(choices: Sequence[str], help_text: str, metavar: str = "NAME") -> dict[str, Any]:
-    """Make a flag's settings, with the choices in the help text, where they wrap."""
+    """Make the settings of a flag with fixed choices. They are listed in the help text, where they can wrap."""
     text = f"{help_text} One of: {' | '.join(choices)}"
     return {"type": click.Choice(choices, case_sensitive=False), "metavar": metavar, "help": text}
 
@@ -42,9 +44,9 @@ def _switch(flag: str) -> str:
     return f"{flag}/--no-{flag[2:]}"
 
 
-def _loading(spec: load_options.OptionSpec) -> click.Option:
+def _load_option(spec: load_options.OptionSpec) -> click.Option:
     flag = load_flag(spec.name)
-    roles = f"{spec.help.partition(';')[0]}. May be repeated. Roles: {', '.join(spec.choices)}."
+    roles = f"{spec.help.partition('.')[0]}; ROLE= leaves it unused. May be repeated. Roles: {', '.join(spec.choices)}."
     by_kind: dict[str, dict[str, Any]] = {
         "text": {},
         "integer": {"type": int, "metavar": "N"},
@@ -55,49 +57,49 @@ def _loading(spec: load_options.OptionSpec) -> click.Option:
         "range": {"nargs": 2, "callback": values.bounds, "metavar": "LOW HIGH"},
     }
     names = [spec.name, _switch(flag) if spec.kind == "flag" else flag]
-    return _Shared("How to read the sources", names, **({"help": spec.help} | by_kind[spec.kind]))
+    return _InSection("How to read the sources", names, **({"help": spec.help} | by_kind[spec.kind]))
 
 
-def _transforming(name: str, metavar: str, help_text: str) -> click.Option:
+def _transform_option(name: str, metavar: str, help_text: str) -> click.Option:
     def parse(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> Any:
         return transform_options.parse_option(name, texts)
 
     section, names = "How to transform, before selecting", [name, transform_options.FLAGS[name]]
-    return _Shared(section, names, multiple=True, callback=parse, metavar=metavar, help=help_text)
+    return _InSection(section, names, multiple=True, callback=parse, metavar=metavar, help=help_text)
 
 
-def _selecting(option: SelectionOption) -> click.Option:
+def _selection_option(option: SelectionOption) -> click.Option:
     section = "Which episodes to keep, applied in this order"
     if option.kind is bool:
-        return _Shared(section, ["--complete/--incomplete"], default=None, help=option.help)
+        return _InSection(section, ["--complete/--incomplete"], default=None, help=option.help)
     help_text = option.help + ("" if option.default is None else f" By default {option.default:g}.")
     settings = {"type": option.kind, "metavar": option.metavar, "help": help_text}
     if option.choices:
         settings = one_of(option.choices, help_text)
-    return _Shared(section, [option.flag], multiple=option.many, **settings)
+    return _InSection(section, [option.flag], multiple=option.many, **settings)
 
 
-def _tabulating(name: str, option: catalog.Option) -> click.Option:
+def _table_option(name: str, option: catalog.Option) -> click.Option:
     section, flag = "Options of the table or the format", "--" + name.replace("_", "-")
     if option.type is bool:
-        return _Shared(section, [_switch(flag)], default=None, help=option.help)
+        return _InSection(section, [_switch(flag)], default=None, help=option.help)
     if option.choices and option.type is str:
-        return _Shared(section, [flag], **one_of(option.choices, option.help))
+        return _InSection(section, [flag], **one_of(option.choices, option.help))
     if option.type is dict:
-        return _Shared(section, [flag], callback=values.mapping, metavar="JSON", help=option.help)
+        return _InSection(section, [flag], callback=values.mapping, metavar="JSON", help=option.help)
     if option.type is list:
-        return _Shared(section, [flag], multiple=True, callback=values.several, metavar="NAME", help=option.help)
+        return _InSection(section, [flag], multiple=True, callback=values.several, metavar="NAME", help=option.help)
     if option.nargs == 2 and option.type is int:
-        return _Shared(section, [flag], nargs=2, type=int, metavar="LOW HIGH", help=option.help)
+        return _InSection(section, [flag], nargs=2, type=int, metavar="LOW HIGH", help=option.help)
     if option.nargs == 2:
-        return _Shared(section, [flag], nargs=2, callback=values.open_bounds, metavar="LOW HIGH", help=option.help)
+        return _InSection(section, [flag], nargs=2, callback=values.open_bounds, metavar="LOW HIGH", help=option.help)
     metavar = {int: "N", float: "X"}.get(option.type, "NAME")
-    return _Shared(section, [flag], type=option.type, metavar=metavar, help=option.help)
+    return _InSection(section, [flag], type=option.type, metavar=metavar, help=option.help)
 
 
 SOURCES = click.Argument(["sources"], nargs=-1, required=True, metavar="SOURCE...")
-LOADING = [_loading(spec) for spec in load_options.OPTIONS]
-REPAIRING = _Shared(
+LOADING = [_load_option(spec) for spec in load_options.OPTIONS]
+REPAIRING = _InSection(
     "What to repair, before transforming and selecting",
     ["repairs", "--repair"],
     multiple=True,
@@ -105,25 +107,25 @@ REPAIRING = _Shared(
     help="Apply the repair of this finding. May be repeated. The sources are never changed.",
 )
 TRANSFORMING = [
-    _transforming("reward_weights", "NAME=X", "Replace the reward by a weighted sum of fields. May be repeated."),
-    _transforming("reward_scale", "X", "Multiply each reward by this."),
-    _transforming("reward_shift", "X", "Then add this to each reward."),
-    _transforming("drop", "NAME", "Leave out this field, group or pattern, such as a camera. May be repeated."),
-    _transforming("rename", "OLD=NEW", "Rename a field. May be repeated."),
+    _transform_option("reward_weights", "NAME=X", "Replace the reward by a weighted sum of fields. May be repeated."),
+    _transform_option("reward_scale", "X", "Multiply each reward by this."),
+    _transform_option("reward_shift", "X", "Then add this to each reward."),
+    _transform_option("drop", "NAME", "Leave out this field, group or pattern, such as a camera. May be repeated."),
+    _transform_option("rename", "OLD=NEW", "Rename a field. May be repeated."),
 ]
-DATASET = [SOURCES, *LOADING, REPAIRING, *TRANSFORMING, *map(_selecting, SELECTION_OPTIONS)]
+DATASET = [SOURCES, *LOADING, REPAIRING, *TRANSFORMING, *map(_selection_option, SELECTION_OPTIONS)]
 SHARDING = [
-    _Shared("Many shards", ["--jobs"], type=click.IntRange(min=1), metavar="N", help="Work in this many processes."),
-    _Shared("Many shards", ["--scheduler"], metavar="ADDRESS", help="Work on the Dask cluster at this address."),
+    _InSection("Many shards", ["--jobs"], type=click.IntRange(min=1), metavar="N", help="Work in this many processes."),
+    _InSection("Many shards", ["--scheduler"], metavar="ADDRESS", help="Work on the Dask cluster at this address."),
 ]
-TABULATING = [_tabulating(name, option) for name, option in catalog.OPTIONS.items()]
+TABULATING = [_table_option(name, option) for name, option in catalog.OPTIONS.items()]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 gamma_option = click.option("--gamma", type=float, default=1.0, metavar="X", help="The discount. By default 1.")
 output_option = click.option("-o", "--output", required=True, metavar="OUT", help="The file to write.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 
-# What the library's messages call an option, and its flag.
+# Maps each `option` in the library's messages to its flag.
 FLAGS = {
     **{str(parameter.name): parameter.opts[0] for parameter in [*DATASET[1:], *SHARDING, *TABULATING]},
     **{

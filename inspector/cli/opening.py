@@ -1,4 +1,4 @@
-"""Opening a request at the terminal: progress while it runs, then what was assumed and changed."""
+"""Load a request's dataset with a progress bar, then print what was assumed and changed."""
 
 import re
 import shlex
@@ -19,7 +19,7 @@ def open_dataset(request: Request, *, allow_empty: bool = False, label: str = ""
 
 
 def announce(prepared: Prepared, *, allow_empty: bool, label: str = "") -> None:
-    """`label` tells the notes of several datasets apart."""
+    """Print the assumptions, warnings and changes, each after `label`. Raise if no episode is left, unless allowed."""
     prefix = f"{label} " if label else ""
     for assumption in prepared.ds.assumptions:
         if assumption not in prepared.warnings:
@@ -33,12 +33,12 @@ def announce(prepared: Prepared, *, allow_empty: bool, label: str = "") -> None:
 
 
 def _with_undo(assumption: Assumption) -> str:
-    """Write an assumption with the very flags that take it back."""
+    """Write an assumption, followed by the flags that undo it."""
     if not assumption.options or assumption.confirms:
         return with_flags(assumption)
     return f"{with_flags(assumption.statement)} To undo this: {shlex.join(load_flags(assumption.options))}"
 
 
 def with_flags(message: str) -> str:
-    """A message of the library, with each `option` written as its flag."""
+    """Rewrite each `option` in a library message as its command-line flag."""
     return re.sub(r"`(\w+)`", lambda match: FLAGS.get(match[1], match[0]), message)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
+    """The sources and the shared flags of a command."""
+
     sources: tuple[str, ...]
     load_options: Mapping[str, Any] = field(default_factory=dict)
     repairs: tuple[str, ...] = ()
@@ -30,7 +32,7 @@ class Request:
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Request":
-        """Make a request from the shared ones among a command's parsed flags."""
+        """Pick the shared flags out of a command's parsed flags."""
         load_options = {spec.name: values[spec.name] for spec in OPTIONS if values[spec.name] is not None}
         repairs = values.get("repairs", ())
         return cls(values["sources"], load_options, repairs, given_transform(values), given_options(values))
@@ -38,10 +40,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Prepared:
+    """The result of a request."""
+
     loaded: "Dataset"
     ds: "Dataset"  # after the repairs, the transform and the selection
     warnings: tuple[str, ...]
-    changes: tuple[str, ...]  # "what: how it changed the data", for each of those
+    changes: tuple[str, ...]  # "step: how it changed the data", for each of those steps
 
 
 def prepare(request: Request) -> Prepared:
@@ -66,7 +70,7 @@ def prepare(request: Request) -> Prepared:
 
 @contextmanager
 def gathered_warnings() -> Iterator[list[str]]:
-    """Give a list that holds each of the library's warnings once, when the block has ended."""
+    """Collect the library's distinct warnings. The yielded list is filled when the block ends."""
     ours: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", InspectorWarning)

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -46,9 +47,8 @@ def _invoke(arguments: list[str]) -> int:
     if arguments and arguments[0] in COMMANDS:
         command, name, arguments = COMMANDS[arguments[0]], f"{PROGRAM} {arguments[0]}", arguments[1:]
     try:
-        with command.make_context(
-            name, arguments, help_option_names=["-h", "--help"], max_content_width=110
-        ) as context:
+        settings: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+        with command.make_context(name, arguments, **settings) as context:
             return command.invoke(context) or 0
     except click.exceptions.Exit as stop:
         return stop.exit_code
@@ -56,7 +56,7 @@ def _invoke(arguments: list[str]) -> int:
 
 @contextmanager
 def _cleanup_on_termination() -> Iterator[None]:
-    """SIGTERM unwinds the stack, so that a half-written output is removed."""
+    """Turn SIGTERM into SystemExit, so that the stack unwinds and a half-written output is removed."""
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:
         yield

@@ -11,7 +11,7 @@ from inspector.cli.request import Prepared, Request, gathered_warnings
 if TYPE_CHECKING:
     from inspector.shards.collection import Sharded
 
-INCOMPLETE = 2  # the status of any source that could not be read
+UNREADABLE_STATUS = 2  # the exit status if any shard could not be read
 
 
 def is_sharded(values: Mapping[str, Any]) -> bool:
@@ -28,7 +28,7 @@ def open_shards(values: Mapping[str, Any], gamma: float = 1.0, *, allow_empty: b
     require_discount(gamma)
     request = Request.of(values)
     selecting = request.selection.get("return_gamma", 1.0)
-    gammas = {1.0, gamma, selecting if 0 <= selecting <= 1 else 1.0}  # the selection refuses others in its own words
+    gammas = {1.0, gamma, selecting if 0 <= selecting <= 1 else 1.0}  # selection reports a bad discount itself
     with open_workers(values["jobs"], values["scheduler"]) as workers:
         with terminal.progress(), gathered_warnings() as warnings:
             sharded = survey(request.sources, request.load_options, gammas, workers)

@@ -1,4 +1,4 @@
-"""Printing. Results go to stdout, all else to stderr, and text from a file never acts on the terminal."""
+"""Printing. Results go to stdout and all else to stderr. Control characters from a file are always escaped."""
 
 import json
 import math
@@ -17,10 +17,16 @@ from inspector.core.progress import reporting
 _QUIET_SECONDS = 0.5  # work shorter than this shows no bar
 _LOG_SECONDS = 10  # between progress lines, where stderr is a log and no terminal
 _MAX_WIDTH = 110
+SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+_MEANINGS = {
+    "open": "the recording stops before the episode ends.",
+    "unknown": "the episode ended, but the data does not say whether it terminated or was truncated.",
+    "incomplete": "the episode is open, or its first steps may be missing.",
+}
 
 
 def plain(text: object) -> str:
-    """Spell out control and direction characters."""
+    """Escape control and text-direction characters, so that they cannot act on the terminal."""
     text = str(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
@@ -30,7 +36,7 @@ def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
 
 
 def paragraph(text: str, label: str = "", colour: str | None = None, *, indent: int = 0, err: bool = False) -> None:
-    """Print running text after a coloured label. Only a terminal gets it wrapped, so a log has a line per message."""
+    """Print text after a coloured label. It is wrapped only on a terminal, so that a log has one line per message."""
     start = " " * indent + (f"{label} " if label else "")
     lines = [plain(text)]
     if (sys.stderr if err else sys.stdout).isatty():
@@ -43,10 +49,17 @@ def note(text: str, label: str = "", colour: str | None = None) -> None:
     paragraph(text, label, colour, err=True)
 
 
+def explain_ends(ends: Collection[str], has_incomplete: bool, *, err: bool = False) -> None:
+    """Print what open, unknown and incomplete mean, for those of the three that occur."""
+    for word, meaning in _MEANINGS.items():
+        if word in ends or (word == "incomplete" and has_incomplete):
+            paragraph(meaning, f"{word}:", err=err)
+
+
 def table(
     header: Sequence[str], rows: Iterable[Sequence[str]], *, right: Collection[int] = (), err: bool = False
 ) -> None:
-    """Print aligned columns, of which those in `right` hold numbers. Nothing is cut short, so it can be piped."""
+    """Print aligned columns, right-aligning those in `right`. No cell is cut short, so the output can be piped."""
     cells = [[plain(cell) for cell in row] for row in ([header, *rows] if header else rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     form = "  ".join(f"{{:{'>' if i in right else '<'}{width}}}" for i, width in enumerate(widths))
@@ -92,6 +105,8 @@ def progress() -> Iterator[None]:
 
 
 class _ProgressLines:
+    """A progress reporter for logs, which prints a line every few seconds."""
+
     def __init__(self) -> None:
         self.last = time.monotonic()
 
@@ -102,7 +117,7 @@ class _ProgressLines:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
+    """Replace NaN and infinity, which JSON lacks, by None."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

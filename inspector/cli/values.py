@@ -1,4 +1,4 @@
-"""Flags whose values are more than one plain word or number."""
+"""Click callbacks that parse the flags whose values are more than one word or number."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from inspector.loader.flags import split_names
 
 
 def fields(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Any] | None:
-    """ROLE=NAME, repeated or with several names. ROLE= leaves the role unused."""
+    """Parse repeated ROLE=NAME,NAME flags. A bare ROLE= leaves the role unused."""
     names: dict[str, list[str]] = {}
     for text in given:
         role, equals, rest = text.partition("=")
@@ -21,17 +21,17 @@ def fields(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[
 
 
 def choices(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str] | None:
-    """Saying "none" differs from saying nothing: it overrides what the producer's convention would give."""
+    """Parse repeated choices. "none" gives an empty list, which overrides a format's convention; no flag gives None."""
     return [choice for choice in given if choice != "none"] if given else None
 
 
 def several(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str] | None:
-    """Names, repeated or with commas."""
+    """Parse names that are repeated or separated by commas."""
     return [name for text in given for name in split_names(text)] or None
 
 
 def bounds(_: click.Context, __: click.Parameter, given: Sequence[str] | None) -> tuple[Any, ...] | None:
-    """LOW HIGH, each a number or a list of them."""
+    """Parse LOW HIGH, each a number or a list of numbers."""
     try:
         return None if given is None else tuple(_numbers(text) for text in given)
     except ValueError as error:
@@ -39,7 +39,7 @@ def bounds(_: click.Context, __: click.Parameter, given: Sequence[str] | None) -
 
 
 def open_bounds(_: click.Context, __: click.Parameter, given: Sequence[str] | None) -> tuple[Any, ...] | None:
-    """LOW HIGH, where "none" leaves that side open."""
+    """Parse LOW HIGH, where "none" leaves that side unbounded."""
     try:
         return None if given is None else tuple(None if text.lower() == "none" else float(text) for text in given)
     except ValueError as error:
@@ -47,7 +47,7 @@ def open_bounds(_: click.Context, __: click.Parameter, given: Sequence[str] | No
 
 
 def mapping(_: click.Context, __: click.Parameter, given: str | None) -> Any:
-    """JSON, or a bare word such as the name of a scaler."""
+    """Parse JSON, or a bare word such as the name of a scaler."""
     if given is None or given.isidentifier():
         return given
     try:

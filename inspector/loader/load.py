@@ -212,9 +212,8 @@ def _read_series(sources: list[Source], options: Options) -> Dataset | None:
             return None  # the files may still load one by one
         except MappingError:
             return None
-        return _read_and_annotate(
-            places, names[0], options, notes, tuple(p for source in sources for p in source.paths), True, True
-        )
+        paths = tuple(p for source in sources for p in source.paths)
+        return _read_and_annotate(places, names[0], options, notes, paths, as_items=True, is_part=True)
 
 
 def _read_and_annotate(
@@ -233,12 +232,8 @@ def _read_and_annotate(
         doubts = [note for note in reader_assumptions(places) if "`header_row`" in note]
         error.args = (" ".join([str(error), *doubts[:2]]),)
         raise
-    beside = {
-        name: why
-        for name, why in passed_over(places).items()
-        if name.rpartition("/")[2]
-        not in {*ds.extras, *ds.left_out, *(n for own in ds.metadata.fields.values() for n in own)}
-    }
+    known = {*ds.extras, *ds.left_out, *(name for names in ds.metadata.fields.values() for name in names)}
+    beside = {name: why for name, why in passed_over(places).items() if name.rpartition("/")[2] not in known}
     # A selection forgets the declared total, so the shortfall is recorded here, for every later export to list.
     if (declared := ds.metadata.total_steps or 0) > ds.n_steps:
         notes = [*notes, f"The source declares {count(declared, 'step')}, but only {ds.n_steps:,} were found in it."]

@@ -16,9 +16,8 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     for name in given:
         if name not in specs:
             raise OptionError(f"There is no load option {name!r}. {did_you_mean(name, specs, 'The options are')}")
-    return Options(
-        **{name: _CHECKS[specs[name].kind](specs[name], value) for name, value in given.items() if value is not None}
-    )
+    values = {name: _CHECKS[specs[name].kind](specs[name], value) for name, value in given.items() if value is not None}
+    return Options(**values)
 
 
 def _text(spec: OptionSpec, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""The checks on each group of shards, and one verdict from them all."""
+"""Run the checks on each group of shards, and merge the outcomes into one report."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,23 +23,20 @@ from inspector.core.display import listed
 from inspector.core.episode import End
 from inspector.core.indices import Array, Mask
 from inspector.shards.collection import Group, Sharded
-from inspector.shards.units import Shard
+from inspector.shards.units import Derived
 
 # These read nothing but the table of episodes, so they run on the outline of the whole.
-_OF_EPISODES = frozenset(
+_OUTLINE_CHECKS = frozenset(
     {"no-episode-ends", "metadata-mismatch", "partial-episode", "final-observation-missing"}
     | {"end-reason-unknown", "both-end-flags", "padding-heavy"}
 )
 
 
 @dataclass(frozen=True)
-class Repaired(Shard):
-    base: Shard
-    check: str
+class Repaired(Derived):
+    """A shard to which one check's repair is applied when it is opened."""
 
-    @property
-    def label(self) -> str:
-        return self.base.label
+    check: str
 
     def open(self) -> Dataset:
         return repair(self.base.open(), self.check)
@@ -73,12 +70,15 @@ def sharded_outcomes(sharded: Sharded) -> Iterator[tuple[Check, Outcome]]:
 
 
 def _check_group(group: Group) -> _Checked:
+    """Run all checks on one group, and collect what the checks that need the whole dataset will use."""
     ds = group.open()
     facts, found = Facts(ds), {}
     for rule, outcome in outcomes(ds, facts):
-        if isinstance(outcome, Evidence) and outcome.repair:  # as it is, it would bring the data along
+        if (
+            isinstance(outcome, Evidence) and outcome.repair
+        ):  # the original repair holds the data, which must not be pickled
             outcome = replace(outcome, repair=Repaired(group, rule.id).open)
-        found[rule.id] = None if rule.id in _OF_EPISODES else outcome
+        found[rule.id] = None if rule.id in _OUTLINE_CHECKS else outcome
     columns = facts.columns
     spans = {name: span for name, span in ranges(facts).items() if not is_image(columns[name])}
     with np.errstate(all="ignore"):
@@ -97,14 +97,14 @@ def _merged(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts
     """Merge the groups' outcomes of one check. `facts` describe the outline, which holds no values of steps."""
     whole, checked = facts.ds, [one for _, one in results]
     own = [one.outcomes[rule.id] for one in checked]
-    if rule.id in _OF_EPISODES:
+    if rule.id in _OUTLINE_CHECKS:
         return attempt(rule, facts)
     if rule.id == "duplicate-episode" and (prints := [one.prints for one in checked if one.prints]):
         return attempt(replace(rule, test=lambda _: _copies(whole, prints)), facts)
     if rule.id == "constant-dimension":
         facts.cache[ranges.__wrapped__] = _widest([one.ranges for one in checked])  # type: ignore[attr-defined]
         return attempt(rule, facts)
-    if rule.id in ("no-reward-signal", "action-kind-ambiguous") and None in own:  # one exception refutes these
+    if rule.id in ("no-reward-signal", "action-kind-ambiguous") and None in own:  # one healthy group clears these
         return None
     if rule.id == "no-reward-signal" and whole.rewards is not None:
         facts.rewards = np.zeros(1)
@@ -113,10 +113,11 @@ def _merged(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts
         return attempt(rule, facts)
     if rule.id == "timeout-as-terminal" and whole.ended(End.TRUNCATED).any():
         return None
-    return _united(results, rule, facts)
+    return _merged_by_rows(results, rule, facts)
 
 
 def _copies(whole: Dataset, parts: Sequence[_Fingerprints]) -> Evidence | None:
+    """Find duplicate episodes across all groups, from their fingerprints."""
     prints = _Fingerprints(*map(np.concatenate, zip(*parts, strict=True)))
 
     def unlikely(distinct: Mask) -> Mask:
@@ -128,6 +129,7 @@ def _copies(whole: Dataset, parts: Sequence[_Fingerprints]) -> Evidence | None:
 
 
 def _widest(parts: Sequence[Mapping[str, Range]]) -> dict[str, Range]:
+    """Merge the groups' value ranges of each field."""
     return {
         name: first._replace(
             low=np.min([part[name].low for part in parts], axis=0),
@@ -137,8 +139,8 @@ def _widest(parts: Sequence[Mapping[str, Range]]) -> dict[str, Range]:
     }
 
 
-def _united(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts) -> Outcome:
-    """Merge the outcomes of a check whose defect lies in rows, which each group finds among its own."""
+def _merged_by_rows(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts) -> Outcome:
+    """Merge the outcomes of a check that each group can decide from its own rows."""
     own = [(group, checked.outcomes[rule.id]) for group, checked in results]
     skips = [(group, outcome) for group, outcome in own if isinstance(outcome, CannotCheckError)]
     if facts.spoiled_by and any(isinstance(reason, BlockedError) for _, reason in skips):
@@ -155,17 +157,17 @@ def _united(results: Sequence[tuple[Group, _Checked]], rule: Check, facts: Facts
 
 
 def _evidence(found: list[tuple[Group, Evidence]], n_groups: int, rule: Check, facts: Facts) -> Evidence:
+    """Merge the groups' evidence: all their rows, renumbered for the whole, with the most severe message."""
     whole = facts.ds
     rows = np.concatenate([evidence.rows + whole.offsets[group.episodes.start] for group, evidence in found])
     group, worst = min(found, key=lambda pair: list(Severity).index(pair[1].severity or rule.severity))
-    message, mend = worst.message, worst.repair
+    message, whole_repair = worst.message, worst.repair
     if n_groups > 1:
         others = [other.label for other, _ in found if other is not group]
         message = f"In {group.label}, whose episode 0 is episode {group.episodes.start:,} of the whole: {message}"
         message += f" Also in {listed(others)}." if others else ""
-    if (
-        rule.id == "non-finite" and worst.severity is None
-    ):  # a shard may lose all its episodes, as long as the whole does not
+    # The repair may drop all of a shard's episodes, as long as the whole keeps some.
+    if rule.id == "non-finite" and worst.severity is None:
         spoiled = facts.episodes_with(rows)
-        mend = None if spoiled.all() else partial(whole.select, ~spoiled)
-    return replace(worst, message=message, rows=rows, repair=mend, proven=all(one.proven for _, one in found))
+        whole_repair = None if spoiled.all() else partial(whole.select, ~spoiled)
+    return replace(worst, message=message, rows=rows, repair=whole_repair, proven=all(one.proven for _, one in found))

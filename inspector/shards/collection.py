@@ -1,4 +1,4 @@
-"""Many shards as one dataset: its outline here, and its steps wherever a worker opens them."""
+"""Many shards as one dataset. The main process holds its outline, and workers open its steps."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,8 @@ import numpy as np
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, LimitError, MappingError, MissingExtraError, ReadError
 from inspector.core.merging import merge
-from inspector.shards.outline import Outline, form_of
-from inspector.shards.units import Shard
+from inspector.shards.outline import Outline, schema_of
+from inspector.shards.units import Derived, Shard
 from inspector.shards.workers import Workers
 
 R = TypeVar("R")
@@ -33,15 +33,10 @@ class Unreadable(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Slice(Shard):
+class Slice(Derived):
     """Some episodes of a shard."""
 
-    base: Shard
     episodes: range | tuple[int, ...]
-
-    @property
-    def label(self) -> str:
-        return self.base.label
 
     def open(self) -> Dataset:
         ds = self.base.open()
@@ -50,28 +45,30 @@ class Slice(Shard):
 
 @dataclass(frozen=True)
 class Group(Shard):
-    """Neighbouring episodes of the whole, with the fields and dtypes that they have as a part of it."""
+    """Consecutive episodes of the whole dataset, which open with the fields and dtypes of the whole."""
 
     slices: tuple[Slice, ...]
     episodes: range = field(repr=False)  # their numbers in the whole
-    form: Dataset = field(repr=False)  # the whole, with no episodes
+    schema: Dataset = field(repr=False)  # the whole, with no episodes
 
     @property
     def label(self) -> str:
         return self.slices[0].label + (f" to {self.slices[-1].label}" if self.slices[1:] else "")
 
     def open(self) -> Dataset:
-        ds, form = merge([one.open() for one in self.slices]), self.form
+        ds, schema = merge([one.open() for one in self.slices]), self.schema
         own: dict[str, Any] = {"sources": ds.sources, "source_numbers": ds.source_numbers, "history": ()}
-        return replace(merge([form, ds]), **own, metadata=form.metadata, assumptions=form.assumptions)
+        return replace(merge([schema, ds]), **own, metadata=schema.metadata, assumptions=schema.assumptions)
 
     def __repr__(self) -> str:
-        form = self.form
-        return f"Group{self.slices, form.named_columns(extras=True), form.stored, form.metadata, form.assumptions}"
+        ds = self.schema
+        return f"Group{self.slices, ds.named_columns(extras=True), ds.stored, ds.metadata, ds.assumptions}"
 
 
 @dataclass
 class Sharded:
+    """A dataset of many shards, and the workers that open them. Repairs and selections replace `whole`."""
+
     workers: Workers
     shards: tuple[Shard, ...]
     whole: Outline
@@ -80,20 +77,22 @@ class Sharded:
     is_suspicious: bool = False  # a stored next observation may contradict the episodes
 
     def groups(self, together: bool) -> list[Group]:
-        """Divide the selected episodes, in order: a group for each shard, or with small shards `together`."""
+        """Divide the selected episodes into groups, in order: one per shard, unless small shards go `together`."""
         whole = self.whole
         if not whole.n_episodes:
             return []
         bounds = [0, *(np.flatnonzero(np.diff(whole.owners)) + 1).tolist(), whole.n_episodes]
         slices = [self._slice(start, stop) for start, stop in pairwise(bounds)]
-        cuts = _cuts(whole, whole.offsets[bounds].tolist()) if together else range(len(bounds))
-        form = replace(form_of(whole.select([])), sources=whole.sources[:1])
-        return [Group(tuple(slices[a:b]), range(bounds[a], bounds[b]), form) for a, b in pairwise(cuts)]
+        cuts = _group_bounds(whole, whole.offsets[bounds].tolist()) if together else range(len(bounds))
+        schema = replace(schema_of(whole.select([])), sources=whole.sources[:1])
+        return [Group(tuple(slices[a:b]), range(bounds[a], bounds[b]), schema) for a, b in pairwise(cuts)]
 
     def on_groups(self, function: Callable[[Group], R], label: str) -> list[tuple[Group, R]]:
-        """Run `function` on each group. A shard that proves damaged only now is named, and leaves the whole."""
+        """Run `function` on each group. A shard that proves unreadable is recorded, and removed from `whole`."""
         results = self._attempts(function, self.groups(together=True), label)
-        retried = [one for group, result in results if _failed(result) and group.slices[1:] for one in _apart(group)]
+        retried = [
+            one for group, result in results if _failed(result) and group.slices[1:] for one in _one_per_shard(group)
+        ]
         results = [(group, result) for group, result in results if not (_failed(result) and group.slices[1:])]
         results = sorted([*results, *self._attempts(function, retried, label)], key=lambda pair: pair[0].episodes[0])
         kept, done, at = np.ones(self.whole.n_episodes, bool), [], 0
@@ -125,8 +124,8 @@ class Sharded:
         return Slice(self.shards[self.whole.owners[start]], episodes)
 
 
-def _cuts(whole: Dataset, rows: list[int]) -> list[int]:
-    """Find where groups begin and end, among shards that begin and end at these rows. None is left too small."""
+def _group_bounds(whole: Dataset, rows: list[int]) -> list[int]:
+    """Choose the shards at which groups begin, so that no group is too small. `rows` holds the shards' offsets."""
     step_bytes = sum(column.row_bytes for column in whole.named_columns().values())
     enough = min(GROUP_STEPS, GROUP_BYTES // max(1, step_bytes))
     cuts = [0]
@@ -140,6 +139,7 @@ def _failed(result: object) -> bool:
     return isinstance(result, InspectorError)
 
 
-def _apart(group: Group) -> list[Group]:
+def _one_per_shard(group: Group) -> list[Group]:
+    """Split a group into one group per shard."""
     at = group.episodes.start
-    return [Group((one,), range(at, at := at + len(one.episodes)), group.form) for one in group.slices]
+    return [Group((one,), range(at, at := at + len(one.episodes)), group.schema) for one in group.slices]

@@ -23,12 +23,14 @@ R = TypeVar("R")
 
 DEFAULT_FORMAT = "parquet"
 MAX_MIRRORED = 1000  # up to here each shard gives one file; beyond, small ones share a file
-# A row of the others depends on the whole: on its longest episode, its statistics or its set of actions.
+# Other tables depend on the whole dataset: on its longest episode, its statistics or its set of actions.
 TABLES = ("steps", "episodes", "transitions")
 
 
 @dataclass(frozen=True)
 class Target:
+    """The format and the table to write, checked to be writable shard by shard."""
+
     format: str
     table: str
     options: Mapping[str, Any]
@@ -37,7 +39,8 @@ class Target:
     @classmethod
     def of(cls, path: Path, format: str | None, table: str, options: Mapping[str, Any], verify: bool) -> "Target":
         format = format_of(path, format or (None if path.suffix else DEFAULT_FORMAT))
-        needs_whole = [f"The {table} table"] * (table not in TABLES) + ["A Minari dataset"] * (format == "minari")
+        needs_whole = [] if table in TABLES else [f"The {table} table"]
+        needs_whole += ["A Minari dataset"] if format == "minari" else []
         needs_whole += [f"`{name}`" for name in options if name.endswith("_scaler")]
         if needs_whole:
             raise OptionError(
@@ -63,7 +66,7 @@ class _Job:
     target: Target
     evidence: tuple[str, ...]
     history: tuple[str, ...]
-    scratch: Scratch = field(repr=False)  # it differs in each run, and a receipt is kept under the repr
+    scratch: Scratch = field(repr=False)  # differs in each run, so it stays out of the repr that keys receipts
 
 
 class _Written(NamedTuple):
@@ -96,7 +99,7 @@ def convert_shards(sharded: Sharded, folder: Path, target: Target, overwrite: bo
     # Only the whole knows what was dropped when the shards were merged.
     source = source_notes(sharded.whole)
     own = (
-        tuple(_gathered([[note for note in one.notes[kind] if note not in known] for one in written], names))
+        tuple(_merged_notes([[note for note in one.notes[kind] if note not in known] for one in written], names))
         for kind, known in enumerate(astuple(source))
     )
     return Converted(
@@ -109,6 +112,7 @@ def convert_shards(sharded: Sharded, folder: Path, target: Target, overwrite: bo
 
 
 def _results(sharded: Sharded, groups: Sequence[Group], results: Sequence[R | InspectorError], folder: Path) -> list[R]:
+    """Return the workers' results, or raise if any group failed."""
     for group, result in zip(groups, results, strict=True):
         if isinstance(result, UNREADABLE):
             sharded.unreadable.append(Unreadable.of(group, result))
@@ -127,6 +131,7 @@ def _require_all_read(sharded: Sharded, folder: Path) -> None:
 
 
 def _evidence_of(scratch: Scratch, group: Group) -> list[str]:
+    """List the stored flags and counters that a group's export must keep, so that all files get the same columns."""
     receipt = Receipt(scratch, group)
     if (names := receipt.read()) is None:
         receipt.write(names := list(evidence(group.open())))
@@ -134,6 +139,7 @@ def _evidence_of(scratch: Scratch, group: Group) -> list[str]:
 
 
 def _write(job: _Job) -> _Written:
+    """Write one file, unless a receipt shows that an earlier run wrote it and it is unchanged."""
     receipt = Receipt(job.scratch, job)
     if (earlier := receipt.read()) and job.path.is_file() and _Written(*earlier).version == _version(job.path):
         return _Written(*earlier)
@@ -162,7 +168,7 @@ def _plan(ds: Dataset, job: _Job) -> Plan:
 
 
 def _numbered_from(table: Table, first: int) -> Table:
-    """Count episodes on from `first`, since programs that read the folder as one table tell them apart by number."""
+    """Number episodes from `first`, so that their numbers are unique when the folder is read as one table."""
 
     def read(start: int, stop: int) -> Chunk:
         chunk = table.read(start, stop)
@@ -171,8 +177,8 @@ def _numbered_from(table: Table, first: int) -> Table:
     return replace(table, read=read)
 
 
-def _gathered(notes: Sequence[Collection[str]], files: Sequence[str]) -> list[str]:
-    """List each kind of note once. A note that holds a count names the file that it counts in."""
+def _merged_notes(notes: Sequence[Collection[str]], files: Sequence[str]) -> list[str]:
+    """Merge the files' notes, listing each kind once. A note with a count names the file that it counted."""
     kinds: dict[str, list[tuple[str, str]]] = {}
     for file, own in zip(files, notes, strict=True):
         for note in own:

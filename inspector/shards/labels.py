@@ -12,7 +12,7 @@ from inspector.shards.collection import Group, Sharded
 
 
 def read_labels(sharded: Sharded, labels: Iterable[str], option: str) -> None:
-    """Make these labels known to `sharded.whole`. An error names the `option`."""
+    """Have the workers compute these labels, and store them in `sharded.whole`. An error names the `option`."""
     missing = [label for label in dict.fromkeys(labels) if label not in sharded.whole.known_labels]
     for label in missing:
         find_label(sharded.whole, label, option)

@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from inspector.analysis.labels import KnownLabels
 from inspector.analysis.returns import KnownReturns, returns
 from inspector.core.action_ranges import SAMPLE_ROWS
-from inspector.core.column import Column
+from inspector.core.column import ArrayColumn, Column
 from inspector.core.dataset import Dataset
-from inspector.core.indices import Array, Indices, as_indices, run_of
+from inspector.core.indices import Array, Indices, as_indices
 from inspector.core.nested import Nested, map_leaves
+from inspector.core.views import Repeated
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Outline(Dataset, KnownReturns, KnownLabels):
-    """Episodes that know where their steps are."""
+    """A dataset with returns and labels but no step values, which knows the shard that holds each episode."""
 
     known_returns: Mapping[float, NDArray[np.float64]]  # by discount, each (E,)
     known_labels: Mapping[str, Array] = field(default_factory=dict)  # those that were asked for, each (E,)
@@ -40,25 +41,25 @@ class Outline(Dataset, KnownReturns, KnownLabels):
 
 
 def outline_of(ds: Dataset, gammas: Collection[float]) -> Outline:
-    """Make one shard's outline. It keeps what merging and the checks of whole episodes read, and no other value."""
+    """Make one shard's outline, keeping only the values that merging and the per-episode checks read."""
     firsts, lasts = ds.offsets[:-1], ds.offsets[1:] - 1
     kept: dict[str, Any] = {
-        name: _PerEpisode(column[firsts if name == "step" else lasts], ds.offsets)
+        name: Repeated(ArrayColumn(column[firsts if name == "step" else lasts]), ds.offsets)
         for name, column in ds.stored.present().items()
         if name != "next_observations"
     }
     bare = replace(
-        form_of(ds),
+        schema_of(ds),
         actions=None if ds.actions is None else _action_bounds(ds.actions),
         stored=replace(ds.stored.mapped(_Absent), **kept),
-        source_rows=_PerEpisode(ds.source_rows[firsts], ds.offsets),
+        source_rows=Repeated(ArrayColumn(ds.source_rows[firsts]), ds.offsets),
     )
     known = {} if ds.rewards is None else {gamma: returns(ds, gamma) for gamma in gammas}
     return _outline(bare, known, np.zeros(ds.n_episodes, np.int64), np.arange(ds.n_episodes))
 
 
-def form_of(ds: Dataset) -> Dataset:
-    """Give the same episodes, with columns that have only a shape and a dtype."""
+def schema_of(ds: Dataset) -> Dataset:
+    """Return the same episodes, with columns that have a shape and a dtype but no values."""
     columns: dict[str, Any] = {
         name: map_leaves(_Absent, value)
         for name in ("observations", "actions", "rewards", "extras", "source_rows", "final_observations")
@@ -96,6 +97,8 @@ def _action_bounds(actions: Nested[Column]) -> Any:
 
 
 class _Absent(Column):
+    """A column with a shape and a dtype, which raises if it is read."""
+
     def __init__(self, like: Column) -> None:
         super().__init__(like.shape, like.dtype)
 
@@ -109,7 +112,7 @@ class _Absent(Column):
 
 
 class _Bounds(_Absent):
-    """The lowest and the highest value, in turn."""
+    """A stand-in for the actions, whose values alternate between their minimum and their maximum."""
 
     def __init__(self, like: Column, bounds: Array) -> None:
         super().__init__(like)
@@ -117,17 +120,3 @@ class _Bounds(_Absent):
 
     def take(self, rows: Indices) -> Array:
         return np.resize(self.bounds, (len(rows), *self.row_shape))
-
-
-class _PerEpisode(Column):
-    """Each row has its episode's value."""
-
-    def __init__(self, values: Array, offsets: Indices) -> None:
-        super().__init__((offsets[-1],), values.dtype)
-        self.values, self.offsets = values, offsets
-
-    def read(self, start: int, stop: int) -> Array:
-        return self.take(np.arange(start, stop))
-
-    def take(self, rows: Indices) -> Array:
-        return self.values[run_of(self.offsets, rows)]

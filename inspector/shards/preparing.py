@@ -36,7 +36,7 @@ def check_shards(sharded: Sharded, ignore: Iterable[str] = ()) -> Report:
 
 
 def summarize_shards(sharded: Sharded, gamma: float, include_incomplete: bool, by: str | None) -> dict[str, Any]:
-    """Do what `summarize` does. Shards are opened again only for labels, or if the first pass saw a broken link."""
+    """Do what `summarize` does. Shards are reopened only for labels, or to test suspicious next observations."""
     if by is not None:
         read_labels(sharded, [by, success_label(sharded.whole) or by], "by")
     tested = partial(_tested_outline, tuple(sharded.whole.known_returns))
@@ -53,6 +53,7 @@ def summarize_shards(sharded: Sharded, gamma: float, include_incomplete: bool, b
 
 
 def _tested_outline(gammas: Collection[float], group: Group) -> tuple[Contradiction | None, Outline]:
+    """Test a group's episodes against its next observations. Return any contradiction, and the repaired outline."""
     found = contradiction(ds := group.open())
     repaired = ds if found is None or found.repaired is None else found.repaired
     return found and replace(found, repaired=None), outline_of(repaired, gammas)
@@ -66,13 +67,14 @@ def select_in_shards(sharded: Sharded, options: Mapping[str, Any]) -> None:
 
 def repair_shards(sharded: Sharded, check: str) -> None:
     if check in REPAIRS and check not in _DROPPING:
-        _edit(sharded, check)
+        _repair_rows(sharded, check)
     else:
         results = sharded_outcomes(sharded) if check in REPAIRS else iter(())
         sharded.whole = cast(Outline, repair_from(sharded.whole, check, results))
 
 
-def _edit(sharded: Sharded, check: str) -> None:
+def _repair_rows(sharded: Sharded, check: str) -> None:
+    """Apply a repair that edits rows to each group, and rebuild the outline of the whole."""
     gammas = tuple(sharded.whole.known_returns)
     results = sharded.on_groups(partial(_repaired_outline, check, gammas), f"Repairing {check}")
     before, outlines = sharded.whole, [outline for _, outline in results]

@@ -1,4 +1,4 @@
-"""Which entries of a folder can be opened apart. One of each kind is opened to tell, and stands for the rest."""
+"""Split a folder into units that can be opened one by one, judging by one entry of each pattern of names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,11 +16,13 @@ from inspector.shards.units import FolderEntry, RldsShard, Source, Unit, entries
 
 @dataclass(frozen=True)
 class Split:
+    """A source, and the units of work that it is divided into."""
+
     source: Source
     units: tuple[Unit, ...]
-    entries: tuple[str, ...] = ()  # all that the folder holds, if it may have to be read as one after all
+    entries: tuple[str, ...] = ()  # all entries of the folder, in case it must be read whole after all
     notes: tuple[str, ...] = ()  # assumptions about the folder, which no unit sees
-    one_table: bool = False  # one process reads the units as one source, where otherwise it merges them
+    one_table: bool = False  # a plain `load` reads the units as items of one table, and does not merge them
     left_out: Mapping[str, str] = field(default_factory=dict)
     total_episodes: int | None = None  # as declared
 
@@ -29,7 +31,8 @@ def unsplit(source: Source) -> Split:
     return Split(source, (source,))
 
 
-def split(source: Source) -> Split:
+def find_units(source: Source) -> Split:
+    """Divide a source into one unit per entry if it is a suitable folder, and otherwise keep it as one unit."""
     root = open_tree(source.path)
     if not isinstance(root, Folder):
         return unsplit(source)
@@ -37,7 +40,7 @@ def split(source: Source) -> Split:
     examples = _Examples(root)
     try:
         plan = _plan(source, root, names, examples)
-    except InspectorError:  # perhaps for an entry that cannot be read, which then is a unit that fails alone
+    except InspectorError:  # try again without the unreadable entries, each of which will fail as a unit of its own
         unreadable = [name for name in names if isinstance(examples.of(name), InspectorError)]
         plan = _plan(source, root, [name for name in names if name not in unreadable], examples)
     if plan is None:
@@ -55,18 +58,18 @@ def split(source: Source) -> Split:
 
 
 class _Examples:
-    """For each family of names, its first entry that can be read, or else an error."""
+    """The first readable entry among those that are named alike, or an error if none can be read."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder, self.found = folder, dict[str, Any]()
 
     def of(self, name: str) -> Any:
-        if (kin := family(name)) not in self.found:
-            for sibling in (sibling for sibling in self.folder if family(sibling) == kin):
-                self.found[kin] = opened(self.folder, sibling)
-                if not isinstance(self.found[kin], InspectorError):
+        if (pattern := family(name)) not in self.found:
+            for sibling in (sibling for sibling in self.folder if family(sibling) == pattern):
+                self.found[pattern] = opened(self.folder, sibling)
+                if not isinstance(self.found[pattern], InspectorError):
                     break
-        return self.found[kin]
+        return self.found[pattern]
 
 
 class _Sample(Folder):

@@ -22,7 +22,7 @@ from inspector.exports.destination import WriteError, check_destination, move_in
 _SHARD = re.compile(r"data-\d{5,}\.\w+")
 _RECEIPTS = ".receipts"
 _SCRATCH = ".data-{}.partial"
-_OPEN = "open"  # a file in a scratch folder, which tells it from one that a late worker made again
+_OPEN = "open"  # marks a live scratch folder, as opposed to one that a late worker has recreated
 
 
 def shard_name(number: int, suffix: str) -> str:
@@ -30,7 +30,7 @@ def shard_name(number: int, suffix: str) -> str:
 
 
 def check_folder(path: Path, sources: Sequence[str], overwrite: bool) -> Path:
-    """Give the folder that the path leads to, if it and its partial folder may be written."""
+    """Resolve the output path, and raise unless both it and its `.partial` folder may be written."""
     target = Path(os.path.realpath(path))
     if target.is_dir() and any(target.iterdir()):
         _require_only_shards(target, path)
@@ -63,12 +63,12 @@ class Scratch:
 
     def deliver(self, name: str, target: Path) -> None:
         """Move the finished file `name` to `target`, unless the run has ended."""
-        with self.explained():
+        with self.as_write_error():
             (self.folder / _OPEN).stat()
             (self.folder / name).replace(target)
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def as_write_error(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -80,7 +80,7 @@ class Scratch:
 
 @contextmanager
 def claimed(partial: Path) -> Iterator[Scratch]:
-    """Make the folder, or go on in it, with a lock that the system releases even if this process is killed."""
+    """Create or reuse the `.partial` folder, under a lock that the system releases even if this process is killed."""
     partial.mkdir(exist_ok=True)
     with _locked(partial):
         (partial / _RECEIPTS).mkdir(exist_ok=True)
@@ -97,7 +97,7 @@ def claimed(partial: Path) -> Iterator[Scratch]:
 
 
 def publish(partial: Path, target: Path, shards: Collection[str]) -> None:
-    """Give the folder its name, with these shards in it and nothing that an earlier run left."""
+    """Remove everything but these shards from the `.partial` folder, and rename it to `target`."""
     for entry in list(partial.iterdir()):
         if entry.is_dir():
             shutil.rmtree(entry)
@@ -108,7 +108,7 @@ def publish(partial: Path, target: Path, shards: Collection[str]) -> None:
 
 
 class Receipt:
-    """The small result of a piece of work, kept under a hash of all that it depends on."""
+    """The small result of one task, stored under a hash of its inputs, so that a later run can skip the task."""
 
     def __init__(self, scratch: Scratch, *inputs: object) -> None:
         key = hashlib.sha256(ascii((__version__, inputs)).encode()).hexdigest()
@@ -122,7 +122,7 @@ class Receipt:
             return None
 
     def write(self, result: Any) -> None:
-        with self.scratch.explained():
+        with self.scratch.as_write_error():
             (self.scratch.folder / self.path.name).write_text(json.dumps(result))
         self.scratch.deliver(self.path.name, self.path)
 

@@ -29,7 +29,7 @@ from inspector.loader.options import Options
 from inspector.loader.places import joined
 from inspector.shards.collection import Sharded, Unreadable
 from inspector.shards.outline import Outline, outline_of, whole_outline
-from inspector.shards.splitting import Split, split, unsplit
+from inspector.shards.splitting import Split, find_units, unsplit
 from inspector.shards.units import FolderEntry, Member, Series, Source, Unit
 from inspector.shards.workers import Workers
 
@@ -37,18 +37,20 @@ _NOTED_FILES = 8  # as in one process, guesses about each file's text are shown 
 
 
 class _Surveyed(NamedTuple):
+    """What a worker reports about one unit."""
+
     unit: Unit
     outline: Outline
     file_notes: tuple[str, ...]  # assumptions that name this file of a folder
     n_inner_flags: int  # end flags on rows that end no episode
-    edges: tuple[bytes, bytes | None]  # its first observation, and the next one of an unflagged last step
+    edges: tuple[bytes, bytes | None]  # hashes of the first observation, and of the next one of an open last step
     is_suspicious: bool
     warned: tuple[str, ...]
 
 
 @dataclass
 class _Opened:
-    """One source."""
+    """The units of one source that were surveyed, and those that failed."""
 
     split: Split
     found: list[_Surveyed]
@@ -58,7 +60,7 @@ class _Opened:
 def survey(
     sources: Sequence[str], load_options: Mapping[str, Any], gammas: Collection[float], workers: Workers
 ) -> Sharded:
-    """`gammas` are the discounts of the returns that will be asked for."""
+    """Open every shard once, and return them as one dataset with precomputed returns for the discounts `gammas`."""
     options = checked_options(dict(load_options))
     if options.unscale_actions:
         _require_scaled_alike(_open_sources(sources, replace(options, unscale_actions=None), (), workers)[0])
@@ -82,40 +84,42 @@ def survey(
 def _open_sources(
     sources: Sequence[str], options: Options, gammas: Collection[float], workers: Workers
 ) -> tuple[list[_Opened], list[str]]:
+    """Survey the sources shard by shard, and reopen as one unit any that might load differently when split."""
     units = [
         Source(name=source_name(source), path=_absolute(source), options=options, is_part=len(sources) > 1)
         for source in sources
     ]
     opened = _open(_split_folders(units, workers), gammas, workers)
-    if _is_doubtful_series(opened, options):
+    if _may_be_one_stream(opened, options):
         series = Series(name=units[0].name, path=units[0].path, options=options, sources=tuple(units))
         if (whole := _open([Split(units[0], (series,))], gammas, workers)[0]).found or whole.failed[0][1].choices:
             return [whole], ["Read apart, these files could give another result, so they are one shard."]
-    doubtful = [at for at, one in enumerate(opened) if _is_doubtful(one)]
+    doubtful = [at for at, one in enumerate(opened) if _needs_whole(one)]
     notes = []
-    for at, fused in zip(doubtful, _open([_fused(opened[at]) for at in doubtful], gammas, workers), strict=True):
-        if fused.found or not _stand_alone(opened[at]):
-            opened[at] = replace(fused, failed=[*filter(_is_damaged, opened[at].failed), *fused.failed])
-            notes.append(
-                f"Read apart, the files of {fused.split.source.name} could give another result, so they are one shard."
-            )
+    for at, whole_folder in zip(
+        doubtful, _open([_as_one_unit(opened[at]) for at in doubtful], gammas, workers), strict=True
+    ):
+        if whole_folder.found or not _are_independent(opened[at]):
+            opened[at] = replace(whole_folder, failed=[*filter(_is_damaged, opened[at].failed), *whole_folder.failed])
+            name = whole_folder.split.source.name
+            notes.append(f"Read apart, the files of {name} could give another result, so they are one shard.")
     return opened, notes
 
 
 def _require_scaled_alike(opened: list[_Opened]) -> None:
-    """One process unscales only the sources that say they are scaled, if any does. A shard cannot know that."""
+    """Raise if only some shards have scaled actions: a shard cannot know whether `unscale_actions` is meant for it."""
     if some_are_scaled([surveyed.outline for one in opened for surveyed in one.found]):
         raise OptionError("`unscale_actions` fits only some of the shards. Convert those separately first.")
 
 
 def _absolute(source: str) -> str:
-    # Resolving would leave a cache that is made of symbolic links.
+    # Do not resolve symbolic links: a download cache is made of them, and they lead outside it.
     return source if is_url(source) or not source else os.path.abspath(os.path.expanduser(source))  # noqa: PTH100, PTH111
 
 
 def _split_folders(sources: list[Source], workers: Workers) -> list[Split]:
     folders = [source for source in sources if os.path.isdir(source.path)]  # noqa: PTH112
-    results = zip(folders, workers.map(split, folders, "Listing shards"), strict=True)
+    results = zip(folders, workers.map(find_units, folders, "Listing shards"), strict=True)
     # A folder that cannot be split fails again when it is opened whole, with the usual message.
     splits = {source.name: result for source, result in results if isinstance(result, Split)}
     return [splits.get(source.name) or unsplit(source) for source in sources]
@@ -159,39 +163,37 @@ def _flagged(ds: Dataset, rows: Any) -> Any:
 
 
 def _is_damaged(failure: tuple[Unit, InspectorError]) -> bool:
-    """Otherwise its bytes were read, and it may make sense beside the others."""
+    """Tell whether a unit's bytes could not be read, as opposed to a failure that its siblings might resolve."""
     return isinstance(failure[1], ReadError | LimitError)
 
 
-def _is_doubtful(opened: _Opened) -> bool:
-    return bool(opened.split.entries) and not (all(map(_is_damaged, opened.failed)) and _stand_alone(opened))
+def _needs_whole(opened: _Opened) -> bool:
+    """Tell whether a folder that was split might load differently as a whole."""
+    return bool(opened.split.entries) and not (all(map(_is_damaged, opened.failed)) and _are_independent(opened))
 
 
-def _is_doubtful_series(opened: list[_Opened], options: Options) -> bool:
-    """Tell whether sources that are numbered alike, and so may be read as one table, may run on."""
+def _may_be_one_stream(opened: list[_Opened], options: Options) -> bool:
+    """Tell whether several sources with numbered names might be one stream, and so must be opened together."""
     names = [one.split.source.name for one in opened]
-    if (
-        len(names) < 2
-        or any(one.split.entries for one in opened)
-        or not (options.files or len(set(map(family, names))) == 1)
-    ):
+    is_series = options.files or len(set(map(family, names))) == 1
+    if len(names) < 2 or any(one.split.entries for one in opened) or not is_series:
         return False
     found = [surveyed for one in opened for surveyed in one.found]
     is_home_made = all(surveyed.outline.metadata.format == GENERIC for surveyed in found)
     table = _Opened(replace(opened[0].split, one_table=True), found, [])
     asks = any(error.choices for one in opened for _, error in one.failed)
-    return is_home_made and (bool(options.files) or asks or not _stand_alone(table))
+    return is_home_made and (bool(options.files) or asks or not _are_independent(table))
 
 
-def _stand_alone(opened: _Opened) -> bool:
-    """Tell whether the files gave, each alone, the episodes that they give together."""
+def _are_independent(opened: _Opened) -> bool:
+    """Tell whether the files, opened one by one, gave the episodes that they would give together."""
     if any(a.edges[1] == b.edges[0] for a, b in pairwise(opened.found)):  # a stream that was saved in batches
         return False
     if not opened.split.one_table or not opened.found:
         return True
     outlines = [surveyed.outline for surveyed in opened.found]
     # Roles, and whether flags cut, are inferred from all files at once.
-    if len(set(map(_reading, outlines))) > 1 or any(surveyed.n_inner_flags for surveyed in opened.found):
+    if len(set(map(_interpretation, outlines))) > 1 or any(surveyed.n_inner_flags for surveyed in opened.found):
         return False
     roles = outlines[0].metadata.fields.keys()
     if roles & {"step", "first"} and not all(one.has_start.all() for one in outlines):
@@ -207,18 +209,21 @@ def _stand_alone(opened: _Opened) -> bool:
     return bool(closed[:-1].all() or are_apart) and not are_checkpoints
 
 
-def _reading(ds: Dataset) -> str:
+def _interpretation(ds: Dataset) -> str:
+    """Describe how a dataset was interpreted, so that files that were interpreted differently can be detected."""
     shapes = {name: (column.row_shape, column.dtype.kind) for name, column in ds.named_columns(extras=True).items()}
     return repr((ds.metadata.fields, ds.assumptions, shapes, list(ds.stored.present()), ds.final_observations is None))
 
 
-def _fused(opened: _Opened) -> Split:
+def _as_one_unit(opened: _Opened) -> Split:
+    """Turn a split folder back into one unit, without its damaged entries."""
     damaged = {unit.entry for unit, _ in filter(_is_damaged, opened.failed) if isinstance(unit, Member)}
     only = tuple(entry for entry in opened.split.entries if entry not in damaged)
     return unsplit(replace(opened.split.source, only=only if damaged else None))
 
 
 def _joined(opened: _Opened) -> Dataset:
+    """Merge the outlines of one source's units, with the assumptions and metadata that a plain `load` would give."""
     outlines, plan = [surveyed.outline for surveyed in opened.found], opened.split
     if len(plan.units) == 1 and not isinstance(plan.units[0], Member):
         return outlines[0]

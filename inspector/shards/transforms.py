@@ -14,24 +14,20 @@ from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 from inspector.shards.collection import Group, Sharded
 from inspector.shards.outline import Outline
-from inspector.shards.units import Shard
+from inspector.shards.units import Derived
 
 
 @dataclass(frozen=True)
-class Transformed(Shard):
+class Transformed(Derived):
     base: Group  # a group has the fields and dtypes of the whole, so each name means the same in every shard
     options: Mapping[str, Any]
-
-    @property
-    def label(self) -> str:
-        return self.base.label
 
     def open(self) -> Dataset:
         return transform(self.base.open(), **self.options)
 
 
 def transform_shards(sharded: Sharded, options: Mapping[str, Any], gammas: Collection[float]) -> None:
-    """Transform the whole. The shards are opened only if the returns change, which are needed at these `gammas`."""
+    """Transform the whole dataset. Shards are opened only if rewards change, to recompute returns at `gammas`."""
     transform(sharded.whole, **options)  # a mistake is reported before any shard is read
     new_returns = {}
     if REWARD_OPTIONS & options.keys():

@@ -22,23 +22,36 @@ from inspector.loader.parts import EntryPlan, load_part
 
 
 class Shard(ABC):
-    """How any process can open some episodes. Its repr changes with whatever would change them."""
+    """A picklable recipe for opening some episodes. Its repr keys receipts, so it must change if the episodes would."""
 
     @property
     @abstractmethod
     def label(self) -> str:
-        """What a message calls it."""
+        """The shard's name in messages."""
 
     @abstractmethod
     def open(self) -> Dataset: ...
 
 
+@dataclass(frozen=True)
+class Derived(Shard):
+    """A shard that opens another shard and changes the result."""
+
+    base: Shard
+
+    @property
+    def label(self) -> str:
+        return self.base.label
+
+
 @dataclass(frozen=True, kw_only=True)
 class Unit(Shard):
+    """A shard that is read directly from disk or a URL."""
+
     name: str  # of its source, as the user wrote it
     path: str  # of its source: absolute, because a cluster's workers have another working directory
     options: Options
-    stamp: str | None = None  # of its files when they were first opened
+    stamp: str | None = None  # a hash of the files' state when they were first opened
 
     def open(self) -> Dataset:
         ds = self.load()
@@ -47,7 +60,7 @@ class Unit(Shard):
         return ds
 
     def stamped(self) -> Self:
-        """Where a change cannot be seen, as behind a URL, each run gets a stamp of its own, and so resumes nothing."""
+        """Record the state of the unit's files. A URL gets a random stamp, so that nothing is resumed from it."""
         return replace(self, stamp=self._stamp_now() or uuid.uuid4().hex)
 
     @abstractmethod
@@ -55,7 +68,7 @@ class Unit(Shard):
 
     @abstractmethod
     def paths(self) -> list[Path]:
-        """The files and folders that it reads."""
+        """List the files and folders that the unit reads."""
 
     def _stamp_now(self) -> str | None:
         if is_url(self.path):
@@ -72,7 +85,7 @@ class Source(Unit):
     """A whole source."""
 
     is_part: bool  # one of several
-    only: tuple[str, ...] | None = None  # of a folder that has unreadable entries, the others
+    only: tuple[str, ...] | None = None  # the entries to read, if a folder has unreadable ones
 
     @property
     def label(self) -> str:
@@ -102,7 +115,7 @@ class Member(Unit):
 
 @dataclass(frozen=True, kw_only=True)
 class FolderEntry(Member):
-    """One of many alike in a folder, read as it would be among the others."""
+    """One of many similar entries of a folder, read as it would be if the whole folder were loaded."""
 
     plan: EntryPlan
 
@@ -138,7 +151,7 @@ class RldsShard(Member):
 
 
 def entries_of(unit: Unit, entries: Iterable[str], kind: type[Folder] = Folder) -> Folder:
-    """Its folder, with only these in it. Listing all of a large folder for each entry would take quadratic time."""
+    """Make a Folder of only these entries. Listing a large folder once per entry would take quadratic time."""
     opener = partial(open_file, text_options=TextOptions(**{n: getattr(unit.options, n) for n in TABLE_OPTIONS}))
     files, folders = {}, {}
     for entry in entries:

@@ -35,7 +35,7 @@ class Workers:
     fatal: tuple[type[Exception], ...] = ()  # what a task raises if each worker that tried it died
 
     def map(self, function: Callable[[T], R], items: Sequence[T], label: str) -> list[R | InspectorError]:
-        """Compute the result for each item, in order, or the error that its input caused."""
+        """Call `function` on each item, in order. An InspectorError is returned as that item's result."""
         if self.executor is None or (len(items) == 1 and isinstance(self.executor, ProcessPoolExecutor)):
             return [_attempt(function, item) for item in track(items, label)]
         try:
@@ -70,8 +70,9 @@ def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
 
 
 def _attempt(function: Callable[[T], R], item: T) -> R | InspectorError:
+    """Call `function`, and return any InspectorError, stripped of what is costly to pickle."""
     try:
-        # What loading warns of is among the dataset's assumptions too, which the caller shows once.
+        # Loading's warnings are also among the dataset's assumptions, which the caller prints once.
         with warnings.catch_warnings(action="ignore", category=InspectorWarning):
             return function(item)
     except InspectorError as error:

@@ -132,7 +132,7 @@ def test_only_options_about_returns_need_rewards():
 
 def test_python_and_the_front_ends_have_the_same_options():
     offered = {option.name: option.default for option in SELECTION_OPTIONS if "finding" not in option.name}
-    assert offered == {field.name: field.default for field in fields(selection._Rule)}
+    assert offered == {field.name: field.default for field in fields(selection._Criteria)}
 
 
 def test_formatted_numbers_read_back():

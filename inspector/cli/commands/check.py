@@ -8,12 +8,10 @@ import inspector
 from inspector.cli import flags, terminal
 from inspector.cli.opening import open_dataset, with_flags
 from inspector.cli.request import Request
-from inspector.cli.sharding import INCOMPLETE, is_sharded, left_out, open_shards, print_left_out
+from inspector.cli.sharding import UNREADABLE_STATUS, is_sharded, left_out, open_shards, print_left_out
 
 if TYPE_CHECKING:
     from inspector.checks.findings import Finding, Report
-
-_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 
 
 @click.command(cls=flags.Command, params=[*flags.DATASET, *flags.SHARDING])
@@ -36,7 +34,7 @@ def command(as_json: bool, ignore: tuple[str, ...], strict: bool, **values: Any)
     else:
         print_report(report)
         print_left_out(missing)
-    return INCOMPLETE if missing else int(not report.ok or (strict and report.count("warning") > 0))
+    return UNREADABLE_STATUS if missing else int(not report.ok or (strict and report.count("warning") > 0))
 
 
 def print_report(report: "Report") -> None:
@@ -55,9 +53,8 @@ def _print_finding(finding: "Finding") -> None:
     from inspector.core.display import places_text
 
     certainty = "proven" if finding.proven else "inferred"
-    terminal.paragraph(
-        f"{finding.title} ({certainty})", f"{finding.severity} {finding.id}:", _COLOURS[finding.severity]
-    )
+    colour = terminal.SEVERITY_COLOURS[finding.severity]
+    terminal.paragraph(f"{finding.title} ({certainty})", f"{finding.severity} {finding.id}:", colour)
     terminal.paragraph(with_flags(finding.message), indent=2)
     details = {
         "Where:": places_text(finding.places),

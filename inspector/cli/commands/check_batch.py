@@ -10,7 +10,6 @@ from inspector.cli.opening import open_dataset
 from inspector.cli.request import Request
 from inspector.core.errors import InspectorError
 
-_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 _ARGUMENTS = [click.Argument(["batch"]), click.Argument(["sources"], nargs=-1, metavar="[SOURCE...]")]
 _ROLE_HELP = "What a key of the batch holds, as in action=u, or ignore=KEY to leave it out. May be repeated."
 
@@ -35,7 +34,8 @@ def command(batch: str, as_json: bool, roles: dict[str, Any] | None, **given: An
         terminal.paragraph(report.description)
         for finding in report.findings:
             terminal.line()
-            terminal.paragraph(finding.title, f"{finding.severity} {finding.id}:", _COLOURS[finding.severity])
+            colour = terminal.SEVERITY_COLOURS[finding.severity]
+            terminal.paragraph(finding.title, f"{finding.severity} {finding.id}:", colour)
             terminal.paragraph(_with_flag(finding.message), indent=2)
         terminal.line()
         terminal.paragraph(", ".join(report.passed) or "nothing", "Passed:")
@@ -47,5 +47,5 @@ def command(batch: str, as_json: bool, roles: dict[str, Any] | None, **given: An
 
 
 def _with_flag(message: str) -> str:
-    """Loading has `fields` too. Here it is the flag --role, and any other name in backticks is a key of the batch."""
+    """Rewrite `fields` as --role. Other names in backticks are keys of the batch, so `with_flags` does not apply."""
     return message.replace("`fields`", "--role")

@@ -20,7 +20,7 @@ _SHOWN = 8  # dimensions and pairs of episodes; --json has more
 def command(as_json: bool, gamma: float, **values: Any) -> None:
     """Show how two datasets differ, and which episodes are in both.
 
-    Repairs, the transform and the selection apply to each. With A alone, it is compared before and after them.
+    Repairs, the transform and the selection apply to each. Give only A to compare it before and after them.
     """
     request = Request.of(values)
     if len(request.sources) == 2:
@@ -31,11 +31,7 @@ def command(as_json: bool, gamma: float, **values: Any) -> None:
         )
     elif len(request.sources) == 1 and request.changes_data:
         prepared = open_dataset(request)
-        a, b, names = (
-            prepared.loaded,
-            prepared.ds,
-            (request.sources[0], "the same, after the changes"),
-        )
+        a, b, names = prepared.loaded, prepared.ds, (request.sources[0], "the same, after the changes")
     else:
         raise click.UsageError(
             "Give two sources, or one with a repair, transform or selection to see it before and after."

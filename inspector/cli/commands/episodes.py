@@ -24,13 +24,14 @@ def command(as_json: bool, gamma: float, extras: tuple[str, ...], **values: Any)
     if as_json:
         terminal.print_json([dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
         return
-    repeats = {
+    redundant = {
         "return": ds.rewards is None,
         "discounted_return": ds.rewards is None or gamma == 1,
         "source": len(ds.sources) == 1,
         "source_episode": columns["source_episode"] == columns["episode"],
     }
-    _print({name: column for name, column in columns.items() if not repeats.get(name)})
+    _print({name: column for name, column in columns.items() if not redundant.get(name)})
+    terminal.explain_ends(set(columns["end"]), not ds.complete.all(), err=True)
 
 
 def _columns(ds: "Dataset", gamma: float, extras: tuple[str, ...]) -> dict[str, list[Any]]:

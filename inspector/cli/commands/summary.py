@@ -9,7 +9,7 @@ import inspector
 from inspector.cli import flags, terminal
 from inspector.cli.opening import open_dataset
 from inspector.cli.request import Request
-from inspector.cli.sharding import INCOMPLETE, is_sharded, left_out, open_shards, print_left_out
+from inspector.cli.sharding import UNREADABLE_STATUS, is_sharded, left_out, open_shards, print_left_out
 
 _STATISTICS = ("min", "median", "mean", "max")
 _SHOWN_SOURCES = 3
@@ -18,7 +18,7 @@ _SHOWN_SOURCES = 3
 @click.command(cls=flags.Command, params=[*flags.DATASET, *flags.SHARDING])
 @flags.json_option
 @flags.gamma_option
-@click.option("--include-incomplete", is_flag=True, help="Count incomplete episodes in the return statistics.")
+@click.option("--include-incomplete", is_flag=True, help="Count episodes that lack a start or an end in returns.")
 @click.option("--by", metavar="LABEL", help="Add a table of the groups of a label, such as task or 'max(success)'.")
 def command(as_json: bool, gamma: float, include_incomplete: bool, by: str | None, **values: Any) -> int:
     """Print counts, ends, lengths, returns and fields."""
@@ -38,7 +38,7 @@ def command(as_json: bool, gamma: float, include_incomplete: bool, by: str | Non
         if by is not None:
             _print_groups(summary, include_incomplete)
         print_left_out(missing)
-    return INCOMPLETE if missing else 0
+    return UNREADABLE_STATUS if missing else 0
 
 
 def print_summary(summary: Mapping[str, Any], include_incomplete: bool) -> None:
@@ -53,9 +53,8 @@ def print_summary(summary: Mapping[str, Any], include_incomplete: bool) -> None:
     title = " + ".join(sources) if len(sources) <= _SHOWN_SOURCES else f"{sources[0]} and {len(sources) - 1:,} more"
     terminal.line(title + (f" ({summary['format']})" if summary["format"] else ""), bold=True)
     ends = ", ".join(f"{n:,} {end}" for end, n in summary["ends"].items() if n)
-    terminal.line(
-        f"{count(summary['n_steps'], 'step')} in {count(summary['n_episodes'], 'episode')}{ends and ': '}{ends}"
-    )
+    counts = f"{count(summary['n_steps'], 'step')} in {count(summary['n_episodes'], 'episode')}"
+    terminal.line(f"{counts}: {ends}" if ends else counts)
 
     labels = {"length": "length"}
     if "reward" in summary["fields"]:
@@ -67,14 +66,14 @@ def print_summary(summary: Mapping[str, Any], include_incomplete: bool) -> None:
     if "return" not in labels:
         terminal.line("There are no rewards, so no returns.")
     elif n_incomplete:
-        terminal.line(
-            f"Returns {'include' if include_incomplete else 'leave out'} {count(n_incomplete, 'incomplete episode')}."
-        )
+        verb = "include" if include_incomplete else "leave out"
+        terminal.line(f"Returns {verb} {count(n_incomplete, 'incomplete episode')}.")
     if n := summary["n_non_finite_returns"]:
         terminal.line(
             f"The return of {count(n, 'episode')} is NaN or infinite, and left out. `rl-inspect check` says where."
         )
 
+    terminal.explain_ends([end for end, n in summary["ends"].items() if n], n_incomplete > 0 and "return" in labels)
     terminal.line()
     fields = [
         [name, shape_text(field["shape"]), type_text(field["dtype"])] for name, field in summary["fields"].items()

@@ -36,13 +36,10 @@ def build(layout: Layout) -> Dataset:
         return map_leaves(lambda column: own.view(_restore_dtype(column, own.rows)), value)
 
     rewards = None
-    if "reward" in steps.roles:
-        is_per_episode = steps.is_per_episode("reward")
-        rewards = (
-            _rewards_on_last_steps(steps, transitions, cuts.offsets)
-            if is_per_episode
-            else view("reward", steps.single("reward"))
-        )
+    if "reward" in steps.roles and steps.is_per_episode("reward"):
+        rewards = _rewards_on_last_steps(steps, transitions, cuts.offsets)
+    elif "reward" in steps.roles:
+        rewards = view("reward", steps.single("reward"))
     if actions is not None:
         has_blanks = layout.closing_rows != "none" or layout.padding == "empty"
         actions = _as_whole_numbers(actions, view("action", actions)) if has_blanks else view("action", actions)

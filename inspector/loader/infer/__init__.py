@@ -61,10 +61,8 @@ def infer(table: RawTable, options: Options, lacks_start: bool = False) -> Layou
     Raises:
         UnmappedError: If several layouts fit the rows equally well. Its `choices` select each of them.
     """
-    described = {
-        name: "It describes the source." for name, f in table.fields.items() if f.path[0].lower() in DESCRIPTIVE
-    }
-    described = {name: why for name, why in described.items() if table.fields[name].column.shape != (1,)}
+    settings = [name for name, f in table.fields.items() if f.path[0].lower() in DESCRIPTIVE and f.column.shape != (1,)]
+    described = dict.fromkeys(settings, "It describes the source.")
     if table.item_names or any(field.offsets is not None for field in table.fields.values()):
         described = {}  # with several items, a `metadata` group holds per-episode values, which become extras
     draft = Draft(Layout(table, {}, home_made=True, ignored=described, lacks_start=lacks_start), options)
@@ -78,9 +76,8 @@ def with_options(layout: Layout, options: Options) -> Layout:
     """Override a producer's layout with the user's options."""
     with fields_in_errors(layout):
         usual = tuple(layout.fields.get(role, ()) for role in ("observation", "next_observation"))
-        draft = roles.follow_observation(
-            overrides.apply_fields(roles.read_spelled_numbers(Draft(layout, options))), usual
-        )
+        draft = overrides.apply_fields(roles.read_spelled_numbers(Draft(layout, options)))
+        draft = roles.follow_observation(draft, usual)
         roles.require_observation(draft)
         draft = axes.apply_axes(draft)
         return overrides.apply_row_options(draft if draft.has("action") else roles.note_missing_roles(draft)).layout

@@ -80,10 +80,8 @@ def _grid_shape(draft: Draft) -> _Shape | None:
     if rewards is not None and not _has_cell_shape(
         rewards, shape
     ):  # only one reward per padded episode still fits two axes
-        is_per_episode = (
-            offsets is None and rewards.shape == shape[:1] and (observations.ndim > 2 or per_step.dtype.kind in "iu")
-        )
-        if not is_per_episode:
+        is_per_episode = offsets is None and rewards.shape == shape[:1]
+        if not is_per_episode or not (observations.ndim > 2 or per_step.dtype.kind in "iu"):
             return None
         has_step_flags = any(c.shape == shape[:1] and is_flag(c[:]) and as_flag(c[:], "").mean() < 0.5 for c in flags)
         may_be_grid = observations.ndim > 2 and shape[1] >= _LONG_AXIS and not has_step_flags
@@ -290,9 +288,8 @@ def _episodes_or_envs(draft: Draft) -> Draft:
         return draft
     grid = _stacked(draft)
     shape = (len(grid.column(reference_role(grid.layout))), _item_length(draft))
-    found = (
-        (0, "the names number the steps") if named == "step" else _padded_axis(grid, shape) or _time_axis(grid, shape)
-    )
+    by_names = (0, "the names number the steps") if named == "step" else None
+    found = by_names or _padded_axis(grid, shape) or _time_axis(grid, shape)
     if found and found[0] == 0 and "gradually" in found[1]:  # a goal may be swept from one episode to the next
         sample = _sample_cells(grid, "observation", shape)
         is_goal = (sample == sample[:, :1]).all(axis=(0, 1)) & (sample != sample[:1]).any(axis=(0, 1))

@@ -34,8 +34,8 @@ def end_assumptions(layout: Layout, ds: Dataset, options: Options) -> list[str]:
             notes.append(Assumption(text, longest, True))
     elif set(steps.flags) == {"terminated"} and layout.unflagged_end is None and "terminated" not in options.fields:
         text = (
-            f"{role_name(layout, 'terminated')} is taken to mean terminated, though no flag for truncation stands "
-            "beside it. Many writers set it at the time limit too."
+            f"Each end marked by {role_name(layout, 'terminated')} is taken to mean terminated, as there is no flag "
+            "for truncation. Many writers set it at the time limit too."
         )
         unmarked = "" if limit else " If time limits are unmarked, give `max_episode_steps`."
         notes.append(Assumption(text + unmarked, {"fields": {"done": layout.fields["terminated"], "terminated": None}}))

@@ -163,11 +163,8 @@ def _by_blank_actions(draft: Draft) -> Draft | None:
 def find_final_observations(draft: Draft) -> Draft:
     """Give the `final_observation` role to a field with a fitting name and one observation per episode."""
     steps = draft.steps
-    has_finals = (
-        draft.has("next_observation")
-        or (steps.with_final_row is not None and steps.frame.holds_episodes and not steps.bounds_role)
-        or draft.layout.closing_rows != "none"
-    )
+    in_last_rows = steps.with_final_row is not None and steps.frame.holds_episodes and not steps.bounds_role
+    has_finals = draft.has("next_observation") or in_last_rows or draft.layout.closing_rows != "none"
     prefixes = [
         found[0] for name in draft.unassigned if (found := prefix_alias(name)) and found[1].role == "final_observation"
     ]

@@ -275,9 +275,8 @@ def _numbered_pair(draft: Draft) -> Draft | None:
     if not by_name and link_share(head(now), head(following)) <= LINKED:
         return None
     text = f"{names[1]} is taken to be the observation after {names[0]}."
-    return draft.changed(dict(zip(_PAIR, names, strict=True))).assuming(
-        text, {"fields": {_PAIR[0]: names, _PAIR[1]: None}}
-    )
+    undo = {"fields": {_PAIR[0]: names, _PAIR[1]: None}}
+    return draft.changed(dict(zip(_PAIR, names, strict=True))).assuming(text, undo)
 
 
 def _qualified_set(draft: Draft) -> Draft:
@@ -357,11 +356,8 @@ def _suits_role(draft: Draft, role: str, name: str) -> bool:
     if len(column) < len(draft.column("observation")) - 1 and role not in ("done", "first"):
         return is_flag(head(column))  # as a `timeout` in seconds beside each episode
     is_listing = role in ("done", "first") and column.ndim == 1 and column.is_numeric
-    return (
-        tier_of(name) == 0
-        or is_flag(head(column))
-        or (is_listing and 2 * len(column) < len(draft.column("observation")))
-    )
+    is_short = 2 * len(column) < len(draft.column("observation"))
+    return tier_of(name) == 0 or is_flag(head(column)) or (is_listing and is_short)
 
 
 def _are_equal_rivals(draft: Draft, names: list[str]) -> bool:

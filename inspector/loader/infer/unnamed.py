@@ -270,9 +270,8 @@ class _Mapping:
         if len(singles) == len(self.free) == 2 and self.can_assign("action") and by_type != singles[1:]:
             # Types do not show the usual order, action before reward, so the values have to confirm an order.
             states = head(self.columns["observation"])
-            written: Any = (
-                states.reshape(len(states), -1).any(axis=1) if states[:1].size > 1 else np.ones(len(states), bool)
-            )
+            is_vector = states[:1].size > 1
+            written: Any = states.reshape(len(states), -1).any(axis=1) if is_vector else np.ones(len(states), bool)
             rows = [self.free[name][: len(states)] for name in singles]
             first, second = (_looks_discrete(own[written[: len(own)]]) for own in rows)
             if not second and (first or rows[1].dtype.kind != "f" == rows[0].dtype.kind):
