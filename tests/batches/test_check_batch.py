@@ -61,6 +61,9 @@ class Flat:
     def repeat(self, column, offsets):
         return column[(self.at[:, None] + offsets).clip(self.start[self.at, None], self.stop[self.at, None] - 1)]
 
+    def following(self, column):
+        return column[np.minimum(np.arange(self.n) + 1, self.stop - 1)]
+
     def window(self, **changes):
         batch = {
             "obs": self.pad(self.obs),
@@ -151,6 +154,15 @@ RIGHT = {
             "next_obs": np.hstack([d.repeat(d.obs, [-1, 0]).reshape(60, -1), d.next[d.at]]),
         }
     ),
+    "20 steps without a next observation": lambda d: {
+        key: value for key, value in d.n_step(20, 0.93).items() if key != "next_obs"
+    },
+    "1-step beside n-step": lambda d: (
+        d.transition() | {f"n_step_{key}": d.n_step()[key] for key in ("reward", "next_obs", "done")}
+    ),
+    "targets of the same step": lambda d: d.window(actions=None, targets=d.pad(d.act)),
+    "labels of the same step": lambda d: d.window(actions=None, labels=d.pad(d.act)),
+    "next targets beside the actions": lambda d: {"targets": d.pad(d.following(d.act))} | d.window(),
     "part of the observation": lambda d: d.window(obs=d.pad(d.obs)[..., :2]),
 }
 BUGS = {
@@ -229,6 +241,108 @@ def test_a_bug_gets_its_finding_and_no_other(bug, name):
     pipeline, finding = BUGS[bug]
     report = check_batch(pipeline(Flat(DATA[name]())), DATA[name]())
     assert alarms(report) == {finding}, report
+
+
+@pytest.mark.parametrize("name", DATA)
+@pytest.mark.parametrize("as_tuple", [False, True])
+@pytest.mark.parametrize(("n", "other"), [(5, 1), (1, 3), (3, 4), (12, 2)])
+@pytest.mark.parametrize(
+    ("key", "finding"),
+    [("reward", "wrong-n-step-reward"), ("next_obs", "wrong-next-observation"), ("done", "wrong-done-flag")],
+)
+def test_the_key_with_another_horizon_is_blamed(key, finding, n, other, as_tuple, name):
+    data = Flat(DATA[name]())
+    batch = data.n_step(n) | {key: data.n_step(other)[key]}
+    report = check_batch(tuple(batch.values()) if as_tuple else batch, data.ds)
+    assert [one.id for one in report.findings] == [finding], report
+    assert f" {n} step" in report.findings[0].message.partition("But")[2], report
+
+
+@pytest.mark.parametrize("name", ["reward", "returns", "G"])
+@pytest.mark.parametrize("change", [np.asarray, lambda rewards: rewards / 10 - 1, lambda rewards: rewards.clip(-1, 1)])
+@pytest.mark.parametrize("gamma", [0.99, 0.85])
+def test_a_stale_next_observation_is_found_without_a_done_flag(gamma, change, name):
+    data = Flat(rollout("hopper"))
+    batch = data.transition(reward=None, done=None) | {name: data.n_step(5, gamma, change(data.rew))["reward"]}
+    report = check_batch(batch, data.ds)
+    assert alarms(report) == {"wrong-next-observation"} and f"`{name}` spans 5 steps" in str(report), report
+
+
+@pytest.mark.parametrize("is_binned", [False, True])
+@pytest.mark.parametrize(
+    ("key", "severity"),
+    [("targets", "error"), ("labels", "error"), ("target_actions", "error"), ("next_action", "warning")],
+)
+def test_the_next_actions_need_the_actions_beside_them(key, severity, is_binned):
+    data = Flat(rollout("hopper"))
+    later = data.pad(data.following(np.digitize(data.act, np.linspace(-1, 1, 9)) if is_binned else data.act))
+    previous = data.pad(np.roll(data.act, 1, 0) * (data.t > 0)[:, None])
+    for others in ({}, {"prev_action": previous}):
+        (finding,) = check_batch(data.window(actions=None, **others) | {key: later}, data.ds).findings
+        assert (finding.id, finding.key, finding.severity) == ("misaligned-field", key, severity)
+        assert "offset +1" in finding.message
+    assert not check_batch({key: later} | data.window(), data.ds).findings
+
+
+@cache
+def cameras():
+    return varied(
+        lambda rng, n: (
+            {name: rng.integers(0, 255, (n, 12, 10, 3), np.uint8) for name in ("front", "side", "wrist")}
+            | {"state": vectors(rng, n)}
+        )
+    )
+
+
+@pytest.mark.parametrize("with_state", [False, True])
+@pytest.mark.parametrize("context", [0, slice(None)])
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda images: np.moveaxis(np.stack(images, axis=-4), -1, -3) / 255,
+        lambda images: np.stack(images, axis=1),
+        lambda images: np.concatenate(images, axis=-1),
+        lambda images: np.concatenate(images, axis=-2),
+    ],
+)
+def test_cameras_may_be_joined_on_any_axis(join, context, with_state):
+    ds, rows = cameras(), cameras().offsets[:-1][cameras().lengths > 4, None] + np.arange(3)
+    rows = rows[:, context]
+    front, wrist, state = (ds.observations[name][:] for name in ("front", "wrist", "state"))
+    batch = {"actions": ds.actions[:][rows]} | ({"qpos": state[rows]} if with_state else {})
+    report = check_batch(batch | {"images": join([wrist[rows], front[rows]])}, ds)
+    assert not report.findings and "`images` joins 2 cameras" in report.description, report
+    assert (report.steps["images"] == report.steps["actions"]).all() and "not verified" not in report.verdict
+    report = check_batch(batch | {"images": join([wrist[rows], front[rows + 1]])}, ds)
+    assert [(one.id, one.key) for one in report.findings] == [("misaligned-field", "images")], report
+
+
+def test_two_frames_of_one_camera_are_time():
+    ds = cameras()
+    rows = ds.offsets[:-1][ds.lengths > 4, None] + np.arange(2)
+    report = check_batch({"images": ds.observations["side"][:][rows], "actions": ds.actions[:][rows]}, ds)
+    assert not report.findings and report.description.startswith("Windows of 2. `images` holds the observations (side)")
+
+
+def test_the_report_names_chunks_discounts_positions_and_untraced_keys():
+    data = Flat(rollout("hopper"))
+    report = check_batch({"state": data.obs[data.at], "action": data.pad(data.act), "is_pad": ~data.real}, data.ds)
+    assert "each with an action chunk of 8" in report.description and "no time axis" not in str(report)
+    report = check_batch(
+        {"obs": data.repeat(data.obs, [-1, 0]), "action": data.repeat(data.act, np.arange(K))}, data.ds
+    )
+    assert "Windows of 2" in report.description and "each with an action chunk of 8" in report.description
+    assert "chunk" not in check_batch(data.window(), data.ds).description
+    batch, spans = data.n_step(), np.minimum(3, data.stop[data.at] - data.at)
+    goes_on = ~batch.pop("done")
+    assert (
+        "0.97 per step, so 0.9127 over 3"
+        in check_batch(batch | {"discount": 0.97**spans * goes_on}, data.ds).description
+    )
+    assert "Elsewhere it is 0.97." in check_batch(batch | {"discount": 0.97 * goes_on}, data.ds).description
+    report = check_batch((*data.transition().values(), data.rng.normal(size=60)), data.ds)
+    assert "`batch[2]` holds the rewards" in report.description and "2" in report.steps
+    assert report.verdict.endswith("1 key not verified: `batch[5]`.")
 
 
 def test_a_failed_assertion_is_enough_to_find_the_bug():

@@ -153,3 +153,27 @@ def test_the_verdict_says_what_could_not_be_tested():
 def test_bad_input_gets_a_plain_message(batch, options, message):
     with pytest.raises(InspectorError, match=message):
         check_batch(batch, **options)
+
+
+@WITH_AND_WITHOUT
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_mask_of_any_name_is_known_by_its_values(side, with_dataset):
+    batch, ds = padded(side=side), rollout("hopper") if with_dataset else None
+    mask = batch.pop("mask").astype(bool)
+    causal = np.tril(mask[:, None, :].repeat(mask.shape[1], axis=1))
+    for right in (mask, ~mask, mask.astype(np.float32), causal):
+        report = check_batch(batch | {"attn": right}, ds)
+        assert not report.findings and "attn" not in report.skipped, report
+    too_long = mask | np.pad(mask, ((0, 0), (1, 0)))[:, :-1] | np.pad(mask, ((0, 0), (0, 1)))[:, 1:]
+    for wrong in (too_long, mask[:, ::-1]):
+        assert found(batch | {"attn": wrong}, with_dataset) == {"padding-not-masked"}
+
+
+@WITH_AND_WITHOUT
+def test_a_flag_of_an_unknown_name_is_not_taken_for_a_mask(with_dataset):
+    batch = padded()
+    mask = batch.pop("mask").astype(bool)
+    report = check_batch(
+        batch | {"success": mask & (mask.cumsum(axis=1) <= 6)}, rollout("hopper") if with_dataset else None
+    )
+    assert not alarms(report) and "`success`" in report.verdict and "match `success`" in str(report), report

@@ -1,12 +1,16 @@
 """Brings the keys of a batch to rows first, then time, and reports those whose axes do not fit."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from inspector.batches.audit.inputs import FLAGS, Key
+from inspector.batches.audit.inputs import FLAGS, Key, plain_name
 from inspector.batches.audit.masks import check_shared_attention, marks_of
 from inspector.batches.audit.report import Notes
+from inspector.batches.audit.sources import Source
 from inspector.core.indices import Mask
 
 _PER_STEP = ("observation", "next_observation", "action", "reward", "returns_to_go", "timestep", "mask", *FLAGS)
@@ -25,6 +29,27 @@ def unflattened(keys: list[Key]) -> list[Key]:
         replace(key, array=key.array.reshape(-1, width, *key.array.shape[1:])) if len(key.array) == n_cells else key
         for key in keys
     ] if width > 1 else keys  # fmt: skip
+
+
+def camera_splits(key: Key, sources: list[Source]) -> Iterator[list[Key]]:
+    """Cut a key into one part for each camera, along each axis on which images of one shape may be joined."""
+    cameras, shape = [source for source in sources if source.is_image], key.array.shape
+    if key.role not in ("observation", "next_observation", None) or any(
+        key.label.endswith(plain_name(camera.name)) for camera in cameras
+    ):
+        return
+    for (image, most), axis in product(Counter(camera.shape for camera in cameras).items(), range(1, len(shape))):
+        for n in (n for n in range(2, most + 1) if not shape[axis] % n):
+            size = shape[axis] // n
+            part = [length for length in (*shape[1:axis], size, *shape[axis + 1 :]) if length > 1]
+            is_within_image = sum(length > 1 for length in shape[axis:]) <= len(image)
+            if sorted(part[-len(image) :]) == sorted(image) and (size == 1 or is_within_image):
+                texts = [f"{i}" if size == 1 else f"{i * size}:{(i + 1) * size}" for i in range(n)]
+                arrays = np.moveaxis(key.array, axis, 0) if size == 1 else np.split(key.array, n, axis)
+                yield [
+                    replace(key, name=f"{key.name}[{':, ' * axis}{text}]", array=array)
+                    for text, array in zip(texts, arrays, strict=True)
+                ]
 
 
 def is_time_first(keys: list[Key], shape: tuple[int, ...]) -> bool | None:

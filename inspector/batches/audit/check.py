@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,10 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
         if not keys:
             raise OptionError("`fields` leaves out every key. Keep at least the observations.")
         with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-            notes = _check_alone(keys) if ds is None else _check_against(ds, arrays, keys)
-        said = " ".join([*notes.sentences, *(finding.message for finding in notes.findings)])
+            notes = (
+                _check_alone(keys) if ds is None else _by_camera(ds, arrays, keys) or _check_against(ds, arrays, keys)
+            )
+        said = " ".join([*notes.sentences, *(f"`{finding.key}`" for finding in notes.findings)])
         untraced = "there is no dataset to compare with" if ds is None else "it could not be traced to the dataset"
         reasons = dict.fromkeys(every, "it is no array of numbers") | dict.fromkeys(arrays, "it was left out")
         reasons |= {key.name: untraced for key in keys}
@@ -77,6 +80,21 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
         parts.append(notes)
     shapes = {name: () if array is None else array.shape for name, array in batches[0].items()}
     return report_of(parts, None if ds is None else all(notes.n_rows for notes in parts), shapes)
+
+
+def _by_camera(ds: Dataset, arrays: Mapping[str, Any], keys: list[Key]) -> Notes | None:
+    """Check the keys that join several cameras part by part. Gives None unless each part is another camera."""
+    for splits in zip_longest(*(axes.camera_splits(key, catalogue_of(ds).of("observation")) for key in keys)):
+        parts = {key.name: split for key, split in zip(keys, splits, strict=True) if split}
+        notes = _check_against(ds, arrays, [part for key in keys for part in parts.get(key.name, [key])])
+        if all(
+            len({notes.sources.get(part.name) for part in split} - {None}) == len(split) for split in parts.values()
+        ):
+            for name, split in parts.items():
+                notes.sentences.append(f"`{name}` joins {len(split)} cameras.")
+                notes.merge([part.name for part in split], name)
+            return notes
+    return None
 
 
 def _check_against(ds: Dataset, arrays: Mapping[str, Any], given: list[Key]) -> Notes:
@@ -156,7 +174,8 @@ def _check_alone(keys: list[Key]) -> Notes:
 
     timed = [key for key in keys if has_time(key.array) and not key.says("prev|next")]
     named = [key for key in timed if key.role in ("observation", "action") or (not key.role and key.says("ids$|token"))]
-    if not (data := named or [key for key in timed if key.role in (None, "reward")]):
+    unnamed = [key for key in timed if key.role in (None, "reward")]
+    if not (data := named or [key for key in unnamed if not masks.looks_like_a_mask(key)] or unnamed):
         raise MappingError(
             "Without a dataset only padding and masks can be checked, and this batch has no data with a time axis. "
             "Give the dataset that it was drawn from."

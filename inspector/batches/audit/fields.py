@@ -1,6 +1,7 @@
 """Tests each key of a located batch against the dataset, and keeps the hypothesis that explains it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from inspector.batches.audit import hypotheses as suppose
 from inspector.batches.audit import sums as summed
-from inspector.batches.audit.hypotheses import LINE, SAME, Conventions, Horizon, Hypothesis
+from inspector.batches.audit.hypotheses import LINE, LONGEST_HORIZON, SAME, Conventions, Horizon, Hypothesis
 from inspector.batches.audit.inputs import FLAGS, Key
 from inspector.batches.audit.masks import marks_of, shown_by
 from inspector.batches.audit.placement import Frame, Placement
@@ -18,7 +19,8 @@ from inspector.core.indices import Array, Mask
 
 # In this order: what narrows a row's places most comes first, and the reward may tell the flags their horizon.
 _ROLES = ("observation", "action", "next_observation", "reward", "timestep", "returns_to_go", *FLAGS)
-_LONGEST_HORIZON, _LONGEST_GUESSED, _MOST_HORIZONS = 64, 10, 6
+_SPANNING = ("next_observation", "reward", "done", "not_done")  # the roles that cover a transition's n steps
+_LONGEST_GUESSED, _MOST_HORIZONS = 10, 6
 _QUICK_HYPOTHESES = 40  # tried on a key whose name says nothing
 Tries = Iterator[tuple[Values, Source | None, Hypothesis]]
 
@@ -38,14 +40,22 @@ class Outcome(NamedTuple):
 
 def explain_fields(name: str, place: Placement, keys: list[Key], catalogue: Catalogue) -> "FieldCheck":
     """Explain every key but the located one, under the horizon that leaves the fewest faults."""
-    tried = []
-    for horizon in FieldCheck(name, place, keys, catalogue, Horizon()).horizons():
-        check = FieldCheck(name, place.copy(), keys, catalogue, horizon)
-        check.run()
-        tried.append((sum(one.n_wrong + bool(one.hypothesis.finding) for one in check.outcomes.values()), check))
-        if not tried[-1][0]:
-            break
-    return min(tried, key=lambda one: one[0])[1]
+
+    def best_under(horizons: list[Horizon]) -> FieldCheck:
+        tried = []
+        for horizon in horizons:
+            tried.append(check := FieldCheck(name, place.copy(), keys, catalogue, horizon))
+            check.run()
+            if not check.n_faults:
+                break
+        return min(tried, key=lambda check: check.misfit)
+
+    checks = [best_under(FieldCheck(name, place, keys, catalogue, Horizon()).horizons())]
+    for one in checks[0].outcomes.values():
+        if one.hypothesis.finding == "wrong-n-step-reward" and (span := one.hypothesis.span):
+            checks.append(best_under([Horizon(span.n), Horizon(span.n, span.n > 1)]))
+    # Where the reward and the next observation disagree, the done flag decides. Without it, the longer one was meant.
+    return min(checks, key=lambda check: (check.misfit, -check.batch.horizon.n))
 
 
 class FieldCheck:
@@ -67,7 +77,8 @@ class FieldCheck:
     def run(self) -> None:
         """Explain the named keys, and the others where their values alone are enough."""
         # Where states recur, some place explains almost any few numbers, so a key needs a name or a position.
-        others = [k for k in self.keys if k is not self.anchor and (k.role or k.is_positional or self.place.is_sure)]
+        keys = [replace(k, role=None) if k.label == "labels" else k for k in self.keys if k is not self.anchor]
+        others = [key for key in keys if key.role or key.is_positional or self.place.is_sure]
         for role, key in product(_ROLES, others):
             if key.name not in self.outcomes and self._may_be(key, role) and (outcome := self._explain(key, role)):
                 is_plain = key.is_positional and outcome.scaling.is_identity and role not in self._taken()
@@ -86,12 +97,59 @@ class FieldCheck:
                 tried = filter(None, (self._explain(key, role) for role in _ROLES if role not in self._taken()))
                 if broken := [outcome for outcome in tried if _is_a_broken_field(key, outcome)]:
                     self._accept(key, min(broken, key=lambda outcome: outcome.n_wrong))
+            elif known and known.n_wrong and self._may_be_n_step_return(key):
+                as_sum = self._explain(key, "reward")
+                if as_sum and as_sum.varies and not as_sum.n_wrong:
+                    self._accept(key, as_sum)
+        for key in (key for key in others if key.name in self.outcomes):
+            self._require_aligned_action(key)
+            self._allow_second_horizon(key)
+
+    @property
+    def n_faults(self) -> int:
+        return sum(one.n_wrong + bool(one.hypothesis.finding) for one in self.outcomes.values())
+
+    @property
+    def misfit(self) -> int:
+        """The faults less the traced keys, so that a horizon gains nothing by leaving a faulty key untraced."""
+        return self.n_faults - len(self.outcomes)
+
+    def spanning(self) -> dict[str, Outcome]:
+        """Give the keys that rightly cover the steps of the batch's horizon."""
+        return {
+            name: one
+            for name, one in self.outcomes.items()
+            if (one.role in _SPANNING or one.hypothesis.span)
+            and not (one.n_wrong or one.hypothesis.finding or one.hypothesis.shift)
+        }
+
+    def _require_aligned_action(self, key: Key) -> None:
+        """A name such as `targets` excuses the actions of another step only beside those of the step itself."""
+        actions = [one for one in self.outcomes.values() if one.role == "action"]
+        is_excused = (
+            self.place.search.source.role == "action" or self.batch.holds_finals or key.says("prev|last_|past_")
+        )
+        if is_excused or self.outcomes[key.name].role != "action" or not all(one.hypothesis.shift for one in actions):
+            return
+        if (plain := self._explain(replace(key, label="action", role="action"), "action")) and plain.hypothesis.finding:
+            text = f"{plain.hypothesis.text} No key holds the action that was taken at step t."
+            severity = "warning" if key.says("next|input|decoder|shift") else "error"
+            self.outcomes[key.name] = plain._replace(hypothesis=plain.hypothesis._replace(text=text, severity=severity))
+
+    def _allow_second_horizon(self, key: Key) -> None:
+        """A batch may hold a field at two horizons, as Rainbow's holds 1-step and n-step transitions."""
+        outcome = self.outcomes[key.name]
+        has_first = any((one.role, one.source) == (outcome.role, outcome.source) for one in self.spanning().values())
+        sums = [one.hypothesis.span for one in self.outcomes.values() if one.role == "reward"]
+        if has_first and outcome.hypothesis.span and outcome.hypothesis.span in sums:
+            right = outcome.hypothesis._replace(finding=None)
+            self.outcomes[key.name] = outcome._replace(hypothesis=right, right=right)
 
     def horizons(self) -> list[Horizon]:
         """Find how far ahead the next observations lie. Where states recur, several horizons may fit."""
         source, is_sure, wrong = self.place.search.source, self.place.is_sure, dict[Horizon, int]()
         alike = [key for key in self.keys if key.array.shape == self.anchor.array.shape and key is not self.anchor]
-        longest = min(_LONGEST_HORIZON if is_sure else _LONGEST_GUESSED, self.timeline.lengths.max())
+        longest = min(LONGEST_HORIZON if is_sure else _LONGEST_GUESSED, self.timeline.lengths.max())
         for key in (key for key in alike if key.role in ("next_observation", None) and source.role == "observation"):
             for values in (one for one in readings(key.array, source) if one.form == self.place.search.values.form):
                 for horizon in dict.fromkeys(
@@ -123,11 +181,15 @@ class FieldCheck:
             return key.array.size == self.place.hidden.size == len(np.unique(self.place.frame.cells))
         return key.role == role
 
+    def _may_be_n_step_return(self, key: Key) -> bool:
+        is_return = key.role == "returns_to_go" and not key.says("rtg|to_?go")
+        return is_return and self.batch.bootstraps and "reward" not in self._taken()
+
     def _explain(self, key: Key, role: str) -> Outcome | None:
         """Give the first hypothesis that explains every cell of the key, or else the one that comes closest."""
         best, rights = None, dict[Any, Any]()
         tries = self._of_columns(key, role) if role in (*_ROLES[:3], "extra") else self._of_scalars(key, role)
-        for values, source, hypothesis in tries if key.role else islice(tries, _QUICK_HYPOTHESES):
+        for values, source, hypothesis in tries if key.role or role == "reward" else islice(tries, _QUICK_HYPOTHESES):
             outcome = self._judge(role, values, source, hypothesis)
             if hypothesis.finding:
                 outcome = outcome._replace(
@@ -137,7 +199,8 @@ class FieldCheck:
                 rights.setdefault((values, hypothesis.discount), hypothesis)
                 rights.setdefault((values, None), hypothesis)
             # A later hypothesis is less likely, so it has to do much better.
-            is_better = best and outcome.n_wrong * 3 < best.n_wrong and outcome.n_judged * 3 > best.n_judged
+            is_better = best and outcome.n_wrong * 3 < best.n_wrong
+            is_better = best and is_better and (outcome.n_judged * 3 > best.n_judged or source is not best.source)
             if outcome.n_judged and outcome.right and (is_better or not (best or hypothesis.finding)):
                 best = outcome
                 if not best.n_wrong:
@@ -181,7 +244,7 @@ class FieldCheck:
             place.costs += self._misfits(outcome.values, frame, 1)
         if outcome.role == "next_observation":
             self.batch = self.batch._replace(bootstraps=True)
-        if hypothesis.span and not outcome.n_wrong:
+        if hypothesis.span and not outcome.n_wrong and not hypothesis.finding:
             self.batch = self.batch._replace(horizon=hypothesis.span)
 
     def _misfits(self, values: Values, frame: Frame, hidden_cost: int) -> Array:
@@ -235,11 +298,10 @@ class FieldCheck:
             sums = summed.Sums(key, rewards, values, frames[0][1], self.place.best())
             is_told = batch.bootstraps and self.place.search.source.role == "observation"
             plain = suppose.Stored(key, rewards, values, frames, batch, False)
-            tried = (
-                sums.as_reward(plain, batch.horizon, is_told)
-                if role == "reward"
-                else sums.as_returns(batch.horizon, is_told)
-            )
+            if role == "reward":
+                tried = sums.as_reward(plain, batch.horizon, is_told and width in (1, self.place.width))
+            else:
+                tried = sums.as_returns(batch.horizon, is_told)
         yield from ((values, rewards if role == "reward" else None, hypothesis) for hypothesis in tried)
 
     def _next_observations(self, key: Key, values: Values, source: Source, horizon: Horizon) -> Tries:
@@ -289,4 +351,5 @@ class FieldCheck:
 def _is_a_broken_field(key: Key, outcome: Outcome) -> bool:
     """Tell a field with a bug, in a key without a name, from something that the dataset does not hold."""
     is_close = key.is_positional and outcome.n_wrong < outcome.n_judged / 10 and outcome.role not in FLAGS
-    return outcome.varies and (not outcome.n_wrong or is_close)
+    is_plain_reward = key.is_positional and outcome.role == "reward" and outcome.hypothesis.fit == SAME
+    return (outcome.varies or is_plain_reward) and (not outcome.n_wrong or is_close)

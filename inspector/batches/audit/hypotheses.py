@@ -15,7 +15,10 @@ from inspector.core.display import count, number
 from inspector.core.indices import Array, Indices, Mask
 
 SAME, SCALE, LINE = "same", "scale", "line"  # how far the batch's numbers may be from the expected ones
+LONGEST_HORIZON = 64
+TARGET = "target|label"  # in the name of a key that the model is to predict
 _SHIFTS = (-1, 1, 0, -2, 2, -3, 3)
+_WHICH_STEP = {0: "", -1: " of the step before", 1: " of the next step"}
 _LEAST_FUNCTION_CELLS = 16  # fewer would lie on a rising curve by chance
 
 
@@ -29,6 +32,9 @@ class Horizon(NamedTuple):
         left = timeline.starts[frame.episodes + 1] - 1 - frame.slots
         return np.minimum(left - (self.stops_early & ~timeline.terminated[frame.episodes]), self.n).clip(1)
 
+    def others(self) -> list["Horizon"]:
+        return [self._replace(n=n) for n in range(1, LONGEST_HORIZON + 1) if n != self.n]
+
 
 class Hypothesis(NamedTuple):
     text: str  # what the key then is: a description, or the mistake and its cure. Its scaling goes at "{}"
@@ -39,7 +45,8 @@ class Hypothesis(NamedTuple):
     severity: str = "error"
     slack: Any = 0.0
     discount: float | None = None
-    span: Horizon | None = None
+    span: Horizon | None = None  # with a finding, the mistake is that the batch's other keys have another horizon
+    shift: int = 0  # the steps by which a name such as `prev_action` or `targets` lets the key lie off
 
 
 class Conventions(NamedTuple):
@@ -67,8 +74,8 @@ class Stored:
     def right(self) -> Iterator[Hypothesis]:
         what, width = f"`{self.key.name}` holds the {self.source.noun}", self.values.shape[1]
         for shift, (where, frame) in product(self._shifts(), self.frames):
-            frame, which = self._moved(frame, shift), {0: "", -1: " of the step before", 1: " of the next step"}[shift]
-            yield Hypothesis(f"{what}{which}{where}{{}}.", frame, stored(self.source, frame), LINE)
+            frame, text = self._moved(frame, shift), f"{what}{_WHICH_STEP[shift]}{where}{{}}."
+            yield Hypothesis(text, frame, stored(self.source, frame), LINE, shift=shift)
         if self.source.role == "action" and width > 1 and self.values.blank[:, -1].all():
             frame = self.frames[0][1].only(self.frames[0][1].cells % width < width - 1)
             yield Hypothesis(
@@ -83,13 +90,20 @@ class Stored:
             text = f"`{key.name}` holds other steps' observations{{}}." if is_free else _offset_text(key, shift, due)
             finding = None if is_free else "misaligned-field"
             yield Hypothesis(text, frame.moved(shift), stored(source, frame.moved(shift)), LINE, finding)
-        y = stored(source, frame := self._moved(frame, due))
-        known = best[frame.alternatives] & ~np.isnan(y[:, 0]) & self.values.finite[frame.cells]
-        if known.sum() >= _LEAST_FUNCTION_CELLS and key.role and not source.is_image:
+        is_action = source.role == "action"
+        if source.is_image or not (key.role or (is_action and key.says(TARGET))):
+            return
+        for shift in dict.fromkeys([due, *(-1, 1) * is_action]):  # actions are often binned into tokens
+            y = stored(source, moved := self._moved(frame, shift))
+            known = best[frame.alternatives] & ~np.isnan(y[:, 0]) & self.values.finite[frame.cells]
+            if known.sum() < _LEAST_FUNCTION_CELLS:
+                return
             columns = zip(self.values.x[frame.cells[known]].T, y[known].T, y.T, strict=True)
-            mapped = np.column_stack([_as_function(*three, source.role == "action") for three in columns])
-            text = f"`{key.name}` holds a function of the {source.noun}, such as a clip or bins."
-            yield Hypothesis(text, frame, mapped, slack=1e-5 * self.values.largest)
+            mapped = np.column_stack([_as_function(*three, is_action) for three in columns])
+            text = f"`{key.name}` holds a function of the {source.noun}{_WHICH_STEP[shift]}, such as a clip or bins."
+            one = Hypothesis(text, moved, mapped, slack=1e-5 * self.values.largest, shift=shift)
+            mistake = one._replace(text=_offset_text(key, shift, due), finding="misaligned-field")
+            yield one if shift in self._shifts() else mistake
 
     def _shifts(self) -> list[int]:
         key, is_action = self.key, self.source.role == "action"
@@ -103,7 +117,7 @@ class Stored:
             or key.says("input|decoder|shift")
             or (self.batch.holds_finals and self.source.role != "observation")
         )
-        return [0, *[1] * (is_other or key.says("target|label")), *[-1] * is_earlier]
+        return [0, *[1] * (is_other or key.says(TARGET)), *[-1] * is_earlier]
 
     def _moved(self, frame: Frame, shift: int) -> Frame:
         return frame.moved(self.batch.horizon.spans(self.source.timeline, frame) if shift > 0 else shift)
@@ -133,8 +147,11 @@ def next_observations(
     expected[at_end & ~at_timeout] = np.nan
     # A final observation that is not stored may be anything, but for the next episode's first.
     expected[at_timeout & np.isnan(expected[:, 0]) & ~values.differ(frame.cells, resets, scaling)] = np.inf
-    which = "next observation" if horizon.n == 1 else f"observation up to {horizon.n} steps ahead"
-    yield Hypothesis(f"`{name}` is the {which}.", following, expected, scaling)
+
+    def ahead(n: int) -> str:
+        return f"`{name}` is the {'next observation' if n == 1 else f'observation up to {n} steps ahead'}."
+
+    yield Hypothesis(ahead(horizon.n), following, expected, scaling)
     message = (
         f"After a time-out, `{name}` is the next episode's first observation. Use the final one, or skip that step."
     )
@@ -145,6 +162,12 @@ def next_observations(
     for shift, mistake in {0: "the same step as the observation", -1: "the step before the observation"}.items():
         moved = frame.moved(shift)
         yield Hypothesis(f"`{name}` is {mistake}. Take step t + 1.", moved, stored(source, moved), scaling, wrong)
+    for other in horizon.others():
+        moved = frame.moved(other.spans(timeline, frame))
+        expected = stored(source, moved)
+        expected[(timeline.left(moved.slots) == 0) & values.differ(frame.cells, expected, scaling)] = np.nan
+        text = f"`{name}` is the observation only 1 step ahead." if other.n == 1 else ahead(other.n)
+        yield Hypothesis(text, moved, expected, scaling, wrong, span=other)
 
 
 def flags(
@@ -184,10 +207,13 @@ def flags(
         message = "treats time-outs as terminations, so the next state's value is lost there. Flag terminations only."
         yield flag(f"`{key.name}` {message}", at_end, closed, wrong, severity)
         yield flag(f"`{key.name}` is the opposite of what its name says. Negate it.", ~event, known, wrong)
-        message = (
-            "misses terminations, so a terminal state gets a value. Take the flag of the last step that it covers."
-        )
-        yield from (flag(f"`{key.name}` {message}", on, known, wrong) for on in (ends & (left == 1), 0))
+        yield flag(f"`{key.name}` misses every termination, so a terminal state gets a value.", 0, known, wrong)
+        for other in batch.horizon.others():
+            text, reaches = (
+                f"{marks} termination within {count(other.n, 'step')}.",
+                left == other.spans(timeline, frame),
+            )
+            yield flag(text, ends & reaches, is_step & ~(unsure & reaches), wrong)._replace(span=other)
     for shift in (-1, 1):
         moved = (
             (steps + shift == 0) if role == "first" else ends & (left - shift == batch.horizon.spans(timeline, frame))

@@ -1,5 +1,6 @@
 """Whether a mask shows the real cells and hides the padding. What is real comes from the dataset, or from the data."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from inspector.batches.audit.inputs import Key
 from inspector.batches.audit.report import Notes, Trace
 from inspector.batches.audit.values import Values, between
+from inspector.core.display import listed
 from inspector.core.indices import Array, Indices, Mask
 
 _TRUE_ON_PADDING = r"is_?pad|key_padding|invalid|ignore|^pad(ded|ding|s)?$"
@@ -59,6 +61,20 @@ def looks_like_a_mask(key: Key) -> bool:
     return bool(changes.max() <= 2 and changes.mean() <= 1.5 and (key.array.dtype == bool or len(marks) >= 4))
 
 
+def _follows_padding(key: Key, truths: dict[str, Truth]) -> bool:
+    """Tell a mask by its values, whatever its name: it shows as many cells as each row has steps, give or take one."""
+    if (marks := marks_of(key)) is None:
+        return False
+    for truth, shown in product(truths.values(), (marks, ~marks)):
+        shown = shown.any(axis=1) if shown.ndim == 3 else shown  # the cells that any query sees
+        if shown.shape == truth.padding.shape and truth.padding.any() and not shown.all():
+            telling = truth.padding.any(axis=1) | ~shown.all(axis=1)
+            is_close = np.abs((~shown).sum(axis=1) - truth.padding.sum(axis=1))[telling] <= 1
+            if (shown != truth.padding).all() or (is_close.mean() > 0.9 and looks_like_a_mask(key)):
+                return True
+    return False
+
+
 def shown_by(keys: list[Key], padlike: Mask) -> Mask | None:
     """Guess the cells that the batch means to be real, from the mask that best fits where padding may lie."""
     choices = []
@@ -88,7 +104,9 @@ def check_masks(keys: list[Key], truths: dict[str, Truth], notes: Notes) -> None
     for key in sorted(keys, key=lambda key: not key.says("attention")):
         if key.role == "lengths" and key.array.size == len(widest.real) and widest.real.shape[1] > 1:
             n_masks += _check_lengths(key, widest, notes)
-        is_mask = key.role == "mask" or (key.role is None and key.is_positional and looks_like_a_mask(key))
+        is_mask = key.role == "mask" or (
+            key.role is None and ((key.is_positional and looks_like_a_mask(key)) or _follows_padding(key, truths))
+        )
         if not is_mask or (marks := marks_of(key)) is None:
             continue
         (marks, truth), n_masks, n_findings = _fitted(key, marks, truths, keys, notes), n_masks + 1, len(notes.findings)
@@ -102,6 +120,11 @@ def check_masks(keys: list[Key], truths: dict[str, Truth], notes: Notes) -> None
     padded = next((name for name, truth in truths.items() if truth.padding.any()), None)
     if padded and not n_masks and all(one.id != "shape-mismatch" for one in notes.findings):
         message = f"`{padded}` is padded and the batch has no mask, so the model takes the padding for real steps."
+        if unknown := [f"`{key.name}`" for key in keys if key.role is None and looks_like_a_mask(key)]:
+            message = (
+                f"`{padded}` is padded, and no mask was found: the padding does not match {listed(unknown)}. If that "
+                "is meant as a mask, give its role in `fields`."
+            )
         notes.add("padding-not-masked", padded, message, truths[padded].padding, "info")
 
 
@@ -122,7 +145,7 @@ def _check_mask(key: Key, marks: Mask, truth: Truth, notes: Notes) -> Mask:
     notes.traces[key.name] = Trace("mask", marks[..., None].astype(float), expected[..., None], differs, truth.steps)
     notes.checked |= {"shape-mismatch", *["padding-not-masked"] * bool((~truth.real).any())}
     if truth.steps.max() < 0 and (~shown & ~truth.real & ~truth.padding).sum() > truth.padding.sum():
-        notes.skipped["steps-masked"] = f"the cells that {key.name} hides hold no pad value, so they may be steps"
+        notes.skipped["steps-masked"] = f"the cells that `{key.name}` hides hold no pad value, so they may be steps"
     else:
         notes.checked.add("steps-masked")
     notes.checked |= {"inverted-mask"} if named is not None else set()

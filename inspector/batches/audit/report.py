@@ -1,5 +1,6 @@
 """What `check_batch` returns. It is plain data, so it can be cached, pickled and written as JSON."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.checks.findings import Severity
-from inspector.core.display import count
+from inspector.core.display import count, listed
 from inspector.core.indices import Array, Indices, Mask, offsets_of
 
 _JSON_PLACES = 1000
@@ -122,14 +123,14 @@ class BatchReport:
 
     @property
     def verdict(self) -> str:
-        """One line, such as "1 error. 8 checks passed, 5 not checked, 1 key not traced."."""
+        """One line, such as "1 error. 8 checks passed, 5 not checked, 1 key not verified: `noise`."."""
         if self.found is False:
             return "The batch was not found in this dataset, so nothing about its steps is verified."
         counts = {kind: self.count(kind) for kind in (Severity.ERROR, Severity.WARNING)}
         alarms = " and ".join(count(n, kind) for kind, n in counts.items() if n) or "No errors or warnings"
-        n_keys = len(self.skipped.keys() & self.shapes.keys())
+        keys = [_with_positions(f"`{key}`") for key in self.shapes if key in self.skipped]
         parts = [f"{count(len(self.passed), 'check')} passed", f"{len(CHECKS) - len(self.checked)} not checked"]
-        parts += [f"{count(n_keys, 'key')} not verified"] * bool(n_keys)
+        parts += [f"{count(len(keys), 'key')} not verified: {listed(keys)}"] if keys else []
         return f"{alarms}{' without a dataset' * (self.found is None)}. {', '.join(parts)}."
 
     def count(self, severity: str) -> int:
@@ -148,8 +149,12 @@ class BatchReport:
         return sum(finding.severity == severity for finding in self.findings)
 
     def reasons(self) -> dict[str, list[str]]:
-        """Group what was skipped by its reason."""
-        return {why: [name for name in self.skipped if self.skipped[name] == why] for why in self.skipped.values()}
+        """Group what was skipped by its reason: first the keys, in backticks, and then the checks."""
+        groups: dict[str, list[str]] = {}
+        for name in sorted(self.skipped, key=lambda name: name not in self.shapes):
+            shown = _with_positions(f"`{name}`") if name in self.shapes else name
+            groups.setdefault(self.skipped[name], []).append(shown)
+        return groups
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the report to JSON types.
@@ -187,6 +192,13 @@ class Notes:
     skipped: dict[str, str] = field(default_factory=dict)
     sentences: list[str] = field(default_factory=list)
     traces: dict[str, Trace] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)  # key -> the leaf of the dataset that it holds
+
+    def merge(self, parts: list[str], key: str) -> None:
+        """Put what is known of the parts of a key under the key's own name."""
+        roles, values, expected, differs, steps = zip(*map(self.traces.pop, parts), strict=True)
+        self.traces[key] = Trace(roles[0], np.dstack(values), np.dstack(expected), np.any(differs, axis=0), steps[0])
+        self.findings = [replace(one, key=key) if one.key in parts else one for one in self.findings]
 
     def add(self, name: str, key: str, message: str, cells: Mask | None = None, severity: Any = Severity.ERROR) -> None:
         self.checked.add(name)
@@ -205,7 +217,7 @@ def report_of(parts: Sequence[Notes], found: bool | None, shapes: Mapping[str, t
     alike: dict[tuple[str, str, Severity], list[Finding]] = {}
     for notes, first in zip(parts, firsts, strict=False):
         for one in notes.findings:
-            moved = replace(one, places=one.places + np.array([first, 0]))
+            moved = replace(one, message=_with_positions(one.message), places=one.places + np.array([first, 0]))
             alike.setdefault((one.id, one.key, one.severity), []).append(moved)
     findings = [_located(group, traces, int(firsts[-1])) for group in alike.values()]
     checked = [name for name in CHECKS if any(name in notes.checked for notes in parts)]
@@ -216,12 +228,17 @@ def report_of(parts: Sequence[Notes], found: bool | None, shapes: Mapping[str, t
     return BatchReport(
         tuple(sorted(findings, key=lambda finding: list(Severity).index(finding.severity))),
         tuple(checked),
-        {name: why for name, why in skipped.items() if name not in checked},
-        " ".join(parts[0].sentences),
+        {_with_positions(name): _with_positions(why) for name, why in skipped.items() if name not in checked},
+        _with_positions(" ".join(parts[0].sentences)),
         found,
         shapes,
         traces,
     )
+
+
+def _with_positions(text: str) -> str:
+    """Write the key `2` of a tuple as `batch[2]`, so that it does not read as a number."""
+    return re.sub(r"(?<!\S)`(\d+)(?=[`.\[])", r"`batch[\1]", text)
 
 
 def _located(alike: list[Finding], traces: Mapping[str, Trace], n_rows: int) -> Finding:

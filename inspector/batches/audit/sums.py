@@ -1,6 +1,6 @@
 """What a key that sums rewards may hold: returns-to-go and n-step rewards, right or with a well-known mistake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from inspector.analysis.returns import sums_to_go
-from inspector.batches.audit.hypotheses import LINE, SAME, SCALE, Horizon, Hypothesis, Stored, inside
+from inspector.batches.audit.hypotheses import LINE, LONGEST_HORIZON, SAME, SCALE, Horizon, Hypothesis, Stored, inside
 from inspector.batches.audit.inputs import Key
 from inspector.batches.audit.placement import Frame
 from inspector.batches.audit.sources import Source
 from inspector.batches.audit.values import Values
-from inspector.core.display import count
 from inspector.core.indices import Array, Indices, Mask, expand_runs, offsets_of
 
 _DISCOUNTS = (1.0, 0.99, 0.999, 0.997, 0.995, 0.98, 0.97, 0.95, 0.9)
+_FINE_DISCOUNTS = (*_DISCOUNTS, *(1 - np.geomspace(0.002, 0.5, 100)).tolist())
 _SLACK = 2e-5  # of the largest sum: libraries add them up in float32
 _HORIZONS = [Horizon(n) for n in range(2, 11)]  # tried where no next observation tells
+_LEAST_RANKED_CELLS, _RANKED_CELLS, _RANKED_HORIZONS = 8, 256, 3
 _RETURNS, _N_STEP = "wrong-returns-to-go", "wrong-n-step-reward"
 
 
@@ -32,20 +33,48 @@ class Sums:
         self.is_step = inside(self.timeline, frame)
         self.steps = (frame.slots - self.timeline.starts[frame.episodes]) * self.is_step
         self.left = (self.timeline.lengths[frame.episodes] - self.steps) * self.is_step
+        self._known = best[frame.alternatives] & self.is_step & values.finite[frame.cells]
 
     def as_reward(self, plain: Stored, horizon: Horizon, is_told: bool) -> Iterator[Hypothesis]:
         """`is_told` says whether next observations have told the horizon."""
+        may_sum = is_told or (self.values.shape[1] == 1 and bool(self.key.role))
+        own = self._at_own_horizon(horizon, _N_STEP if is_told else None) if may_sum else ()
         if horizon.n > 1 and not self.key.says("prev|last"):
             yield from self._n_step([horizon])
+            single = self._right(_sum_text(1), Horizon().spans(self.timeline, self.frame), 1.0)
+            yield single._replace(fit=SAME, finding=_N_STEP, span=Horizon())
             yield from self._unbounded([horizon])
-            for n, gamma in product({1, horizon.n - 1, horizon.n + 1}, _DISCOUNTS):
-                message = f"sums {count(n, 'reward')}, but the next observation lies {horizon.n} steps ahead."
-                yield self._hypothesis(message, self._over(n, gamma), gamma, _N_STEP)
-            yield from self._rarer(f"is the sum of up to {horizon.n} rewards", horizon.spans(self.timeline, self.frame))
+            yield from self._rarer(_sum_text(horizon.n), horizon.spans(self.timeline, self.frame))
+            yield from own
             return
-        horizons = _HORIZONS * (self.values.shape[1] == 1 and bool(self.key.role) and not is_told)
-        for tried in (plain.right(), self._n_step(horizons), plain.changed(self.best), self._unbounded(horizons)):
+        horizons = _HORIZONS * (may_sum and not is_told)
+        for tried in (plain.right(), self._n_step(horizons), own, plain.changed(self.best), self._unbounded(horizons)):
             yield from tried
+
+    def _at_own_horizon(self, horizon: Horizon, finding: str | None) -> Iterator[Hypothesis]:
+        """Find how many rewards the key sums from its values alone, if that is not the batch's `horizon`."""
+        for words, rewards in self._forms():
+            for n, gamma in self._likeliest_sums(rewards):
+                own = horizon._replace(n=n)
+                tried = self._fitted(_sum_text(n) + words, own.spans(self.timeline, self.frame), rewards, [gamma])
+                yield from (one._replace(finding=finding, span=own) for one in (tried if own != horizon else ()))
+
+    def _likeliest_sums(self, rewards: Array) -> list[tuple[int, float]]:
+        """List the (n, discount) whose n-step sums of scaled and shifted rewards come close to the key, best first."""
+        known = np.flatnonzero(self._known)
+        known, ahead = known[:: len(known) // _RANKED_CELLS + 1], np.arange(LONGEST_HORIZON)
+        x, is_inside = self.values.x[self.frame.cells[known], 0], ahead < self.left[known, None]
+        if len(x) < _LEAST_RANKED_CELLS or not np.ptp(x):
+            return []
+        coming = rewards.take(self._episodes[2][known, None] + ahead, mode="clip") * is_inside  # (cells, n)
+        shares = np.empty((len(_FINE_DISCOUNTS), len(ahead)))  # of the key's variance, that each sum leaves unexplained
+        for i, gamma in enumerate(_FINE_DISCOUNTS):
+            sums, of_ones = ((part * gamma**ahead).cumsum(axis=1) for part in (coming, is_inside))
+            left_over = _without(_without(x[:, None], of_ones), _without(sums, of_ones))
+            shares[i] = (left_over**2).mean(axis=0) / x.var()
+        ranked = np.argsort(shares.min(axis=0).round(10), kind="stable")[:_RANKED_HORIZONS]
+        nearest = shares.round(10).argmin(axis=0)
+        return [(int(i) + 1, _FINE_DISCOUNTS[nearest[i]]) for i in ranked if shares[nearest[i], i] < 0.1]
 
     def as_returns(self, horizon: Horizon, is_told: bool) -> Iterator[Hypothesis]:
         what, is_to_go = "is the return-to-go", self.key.says("rtg|to_?go")
@@ -73,8 +102,8 @@ class Sums:
 
     def _n_step(self, horizons: list[Horizon]) -> Iterator[Hypothesis]:
         for horizon, fit, gamma in product(horizons, (SAME, SCALE), _DISCOUNTS):
-            what, spans = f"is the sum of up to {count(horizon.n, 'reward')}", horizon.spans(self.timeline, self.frame)
-            yield self._right(what, spans, gamma)._replace(fit=fit, span=horizon)
+            spans = horizon.spans(self.timeline, self.frame)
+            yield self._right(_sum_text(horizon.n), spans, gamma)._replace(fit=fit, span=horizon)
 
     def _unbounded(self, horizons: list[Horizon]) -> Iterator[Hypothesis]:
         for horizon, gamma in product(horizons, _DISCOUNTS):
@@ -83,13 +112,22 @@ class Sums:
 
     def _rarer(self, what: str, spans: Indices) -> Iterator[Hypothesis]:
         """Try a shifted sum, clipped and shifted rewards, and any discount at all."""
-        rewards = self._episodes[0]
-        changes = {"clipped rewards": rewards.clip(-1, 1), "rewards' signs": np.sign(rewards)}
-        for gamma in (*_DISCOUNTS[:2], self._estimate(spans)):
-            yield from (self._right(what, spans, gamma)._replace(fit=fit) for fit in (SCALE, LINE))
-            yield from (self._right(f"{what} of the {words}", spans, gamma, changes[words]) for words in changes)
-            (scale, shift), _ = self._regress(spans, gamma)
-            yield self._right(f"{what} of scaled and shifted rewards", spans, gamma, scale * rewards + shift)
+        for words, rewards in self._forms():
+            yield from self._fitted(what + words, spans, rewards, _DISCOUNTS[:2])
+
+    def _forms(self) -> list[tuple[str, Array]]:
+        """List the rewards as they are stored and as pipelines often clip them, each with its words."""
+        stored = self._episodes[0]
+        clipped = {" (each reward clipped)": stored.clip(-1, 1), " (each reward's sign)": np.sign(stored)}
+        return [("", stored), *((words, rewards) for words, rewards in clipped.items() if (rewards != stored).any())]
+
+    def _fitted(self, what: str, spans: Indices, rewards: Array, gammas: Sequence[float]) -> Iterator[Hypothesis]:
+        """Try these discounts and then the one that fits best, each with a scale and a shift."""
+        for given in (*gammas, None):
+            gamma = self._estimate(spans, rewards) if given is None else given
+            yield from (self._right(what, spans, gamma, rewards)._replace(fit=fit) for fit in (SCALE, LINE))
+            (scale, shift), _ = self._regress(spans, gamma, rewards)
+            yield self._right(f"{what} (each reward scaled and shifted)", spans, gamma, scale * rewards + shift)
 
     def _right(self, what: str, spans: Indices, gamma: float, rewards: Array | None = None) -> Hypothesis:
         discounted = f", discounted by {gamma:.4g}" * (gamma != 1)
@@ -127,19 +165,28 @@ class Sums:
             sums[rows + spans > len(column)] = np.nan  # a pipeline may wrap around, clip or pad there
         return np.where(self.is_step, sums, np.nan)[:, None]
 
-    def _regress(self, spans: Indices, gamma: float) -> tuple[Array, float]:
+    def _regress(self, spans: Indices, gamma: float, rewards: Array) -> tuple[Array, float]:
         """Fit a scale and a shift of the rewards. Also gives the error that is left."""
-        columns = self._over(spans, gamma), (spans if gamma == 1 else (1 - gamma**spans) / (1 - gamma))[:, None]
-        known = self.best[self.frame.alternatives] & self.is_step & self.values.finite[self.frame.cells]
-        basis, x = np.hstack(columns)[known], self.values.x[self.frame.cells[known], 0]
+        of_ones = spans if gamma == 1 else (1 - gamma**spans) / (1 - gamma)
+        basis = np.column_stack([self._over(spans, gamma, rewards), of_ones])[self._known]
+        x = self.values.x[self.frame.cells[self._known], 0]
         weights = np.linalg.lstsq(basis, x)[0]
         return weights, float(np.abs(basis @ weights - x).sum())
 
-    def _estimate(self, spans: Indices) -> float:
+    def _estimate(self, spans: Indices, rewards: Array) -> float:
         """Find the discount that fits best, by narrowing a grid of log(1 - gamma)."""
         best, reach = -4.85, 4.15
         for n_points in (12, *[5] * 14):
             grid = np.linspace(best - reach, best + reach, n_points).clip(max=-0.7)
-            errors = [self._regress(spans, gamma)[1] for gamma in 1 - np.exp(grid)]
+            errors = [self._regress(spans, gamma, rewards)[1] for gamma in 1 - np.exp(grid)]
             best, reach = grid[np.argmin(errors)], 2 * reach / (n_points - 1)
         return round(1 - float(np.exp(best)), 6)
+
+
+def _sum_text(n: int) -> str:
+    return "holds one step's reward" if n == 1 else f"is the sum of up to {n} rewards"
+
+
+def _without(columns: Array, others: Array) -> Array:
+    """Subtract from each column its projection on the column beside it in `others`."""
+    return columns - others * (columns * others).sum(axis=0) / ((others**2).sum(axis=0) + 1e-18)

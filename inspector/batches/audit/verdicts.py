@@ -15,6 +15,7 @@ from inspector.batches.audit.placement import Frame
 from inspector.batches.audit.report import Notes, Trace
 from inspector.batches.audit.search import Search, find_scaling, scaling_text
 from inspector.batches.audit.values import Scaling
+from inspector.core.display import count
 from inspector.core.indices import Indices, Mask
 
 _IDS = {
@@ -42,7 +43,9 @@ class Verdicts:
         self.check, self.notes, self.place, self.timeline = check, notes, check.place, check.timeline
         self.best, self.truths = self.place.best(), dict[str, Truth]()
         roles = {name: outcome.role for name, outcome in check.outcomes.items() if outcome.role != "extra"}
-        self.keys = [replace(key, role=roles.get(key.name, key.role)) for key in check.keys]
+        self.keys = [  # `labels` are a mask as well
+            key if key.label == "labels" else replace(key, role=roles.get(key.name, key.role)) for key in check.keys
+        ]
         self._of_rows()
         for key in self.keys:
             if key.name in check.outcomes:
@@ -77,6 +80,7 @@ class Verdicts:
         strays[:, 1:] &= ((left != 1) | timeline.has_final[timeline.episodes[slots]])[:, :-1]
         expected = values.spread_out(frame.cells, scaling.apply(stored(source, frame)), np.nan)
         notes.traces[name] = Trace(source.role, values.by_row(), expected, strays, timeline.places(slots))
+        notes.sources[name] = source.name
         notes.checked.add("not-in-dataset")
         if strays.any():
             message = f"`{name}` has cells that are in no step of this dataset, or of the episodes that are selected."
@@ -94,10 +98,12 @@ class Verdicts:
 
     def _shape_text(self, order: Order, slots: Indices, padding: Mask) -> str:
         values, timeline, width = self.place.search.values, self.timeline, self.place.width
+        longest = max((one.values.shape[1] for one in self.check.outcomes.values() if self._is_chunk(one)), default=0)
+        chunks = f", each with an action chunk of {longest:,}" * bool(longest)
         if width == 1:
-            kind = "Transitions" if self.check.batch.bootstraps else "Single steps"
-            return f"{kind}{', with padding among them' * bool(padding.any())}."
-        steps, left = (np.where(slots >= 0, count(slots), -1) for count in (timeline.steps, timeline.left))
+            kind = "Transitions" if self.check.batch.bootstraps else "Observations" if chunks else "Single steps"
+            return f"{kind}{chunks}{', with padding among them' * bool(padding.any())}."
+        steps, left = (np.where(slots >= 0, of(slots), -1) for of in (timeline.steps, timeline.left))
         is_whole = ((steps == 0).any(axis=1) & (left == 1).any(axis=1)).all() and not order.holds_several
         kind = "Whole episodes in rows" if is_whole else "Stacks" if "stacked" in values.form else "Windows"
         sides = " and ".join(side for side, end in (("left", 0), ("right", -1)) if padding[:, end].any())
@@ -110,7 +116,13 @@ class Verdicts:
             "with the final observation": (left == 0).any(),
             f"padded on the {sides}{repeats}": sides,
         }
-        return ", ".join([f"{kind} of {width:,}", *(fact for fact, holds in facts.items() if holds)]) + "."
+        return ", ".join([f"{kind} of {width:,}", *(fact for fact, holds in facts.items() if holds)]) + f"{chunks}."
+
+    def _is_chunk(self, outcome: Outcome) -> bool:
+        """Tell whether a key holds actions that go on beyond the row's observations."""
+        width, text = outcome.values.shape[1], outcome.right.text
+        is_ahead = "observation on" in text or width > self.place.width + 1
+        return outcome.role == "action" and width > 1 and is_ahead and "the newest observation{" not in text
 
     def _of_key(self, key: Key, outcome: Outcome) -> None:
         hypothesis, values, notes = outcome.hypothesis, outcome.values, self.notes
@@ -130,17 +142,37 @@ class Verdicts:
         trace = notes.traces[key.name] = self._trace(outcome, wrong)
         source = outcome.source if hypothesis.discount is None else None
         text = scaling_text(values, source, outcome.scaling).join(hypothesis.text.rsplit("{}", 1))
+        if outcome.source and outcome.n_wrong < outcome.n_judged / 2:
+            notes.sources[key.name] = outcome.source.name
         if hypothesis.finding:
+            text += self._horizon_text() if hypothesis.span else ""
             notes.add(hypothesis.finding, key.name, text, trace.differs, hypothesis.severity)
             return
         if wrong.any():
             severity = "warning" if name == "not-in-dataset" else "error"
             notes.add(name, key.name, f"`{key.name}` {_UNEXPLAINED[name]}", wrong, severity)
         else:
-            notes.sentences.append(text)
+            notes.sentences.append(text + (self._discount_text(key, frame) if outcome.role == "not_done" else ""))
             self._note_evidence(key, outcome, name, frame.only(inside(self.timeline, frame, with_final=True)))
         if outcome.role in ("observation", "action", "reward") and values.shape[1] > 1:
             self._of_own_axis(key, outcome, trace)
+
+    def _horizon_text(self) -> str:
+        names = [f"`{name}`" for name, one in self.check.spanning().items() if one.varies]
+        others = f"{' and '.join(names)} span{'s' * (len(names) == 1)}" if names else "the rest of a row spans"
+        steps = count(self.check.batch.horizon.n, "step")
+        return f" But {others} {steps}. Take the reward, the done flag and the next observation over the same steps."
+
+    def _discount_text(self, key: Key, frame: Frame) -> str:
+        """Say what a flag that carries the discount holds where the episode goes on."""
+        held, horizon = key.array.ravel()[frame.cells].astype(np.float64), self.check.batch.horizon
+        held, spans = held[held != 0], horizon.spans(self.timeline, frame)[held != 0]
+        if (held == 1).all():
+            return ""
+        if horizon.n > 1 and np.ptp(per_step := held ** (1 / spans)) < 1e-4:
+            gamma = per_step.mean()
+            return f" Elsewhere it is {gamma:.4g} per step, so {gamma**horizon.n:.4g} over {horizon.n} steps."
+        return f" Elsewhere it is {' to '.join(dict.fromkeys(f'{end:.4g}' for end in (held.min(), held.max())))}."
 
     def _fault(self, key: Key, outcome: Outcome, name: str, wrong: Mask) -> str | None:
         """Give the id of a fault that no known mistake explains, or None if it may be no fault."""
@@ -187,7 +219,7 @@ class Verdicts:
         if name in ("wrong-done-flag", "wrong-n-step-reward") and not len(ends):
             notes.skipped[name] = "no row reaches an episode's end"
         elif name == "misaligned-field" and not np.any(changes > 0):
-            notes.skipped[f"a shift of {key.name}"] = "it is the same at neighbouring steps"
+            notes.skipped[f"a shift of `{key.name}`"] = "it is the same at neighbouring steps"
         else:
             notes.checked.add(name)
         if (
@@ -215,6 +247,9 @@ class Verdicts:
         else:
             is_told = ~self.place.cut_short[segments, None]
             self.truths[key.name] = Truth(is_inside & is_told, outside & is_told, trace.steps)
+            # Its cells were compared with the dataset's steps in their order.
+            self.notes.checked |= {"steps-out-of-order", *["crosses-episodes"] * bool((outside & is_told).any())}
+            self.notes.skipped["crosses-episodes"] = "no row reaches past an episode's start or end"
         if (hidden := self.check.hidden(outcome.values)) is not None:
             outside &= ~hidden.reshape(outside.shape)
         if (leaks := self._leaks(outcome, trace.steps, outside & self.place.was_sure[segments, None])).any():

@@ -58,7 +58,7 @@ def main() -> None:
 def verdict(report: BatchReport, ds: Dataset) -> None:
     alarms, _, rest = report.verdict.partition(". ")
     colour = "red" if not report.ok else "orange" if report.count("warning") else "green" if report.found else "gray"
-    kit.lead(f":{colour}[**{alarms.rstrip('.')}.**] {rest}")
+    kit.lead(f":{colour}[**{alarms.rstrip('.')}.**] {kit.message(rest)}")
     st.markdown(kit.message(report.description))
     for finding in report.findings:
         show, icon = LOOKS[finding.severity]
