@@ -258,6 +258,12 @@ def test_the_key_with_another_horizon_is_blamed(key, finding, n, other, as_tuple
     assert f" {n} step" in report.findings[0].message.partition("But")[2], report
 
 
+@pytest.mark.parametrize("seed", [4, 5])
+def test_five_steps_are_found_where_shorter_horizons_fit_the_states_too(seed):
+    data = Flat(rollout("frozenlake"), seed)
+    assert not check_batch(data.n_step(5, 0.99), data.ds).findings
+
+
 @pytest.mark.parametrize("name", ["reward", "returns", "G"])
 @pytest.mark.parametrize("change", [np.asarray, lambda rewards: rewards / 10 - 1, lambda rewards: rewards.clip(-1, 1)])
 @pytest.mark.parametrize("gamma", [0.99, 0.85])

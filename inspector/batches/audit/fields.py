@@ -20,7 +20,7 @@ from inspector.core.indices import Array, Mask
 # In this order: what narrows a row's places most comes first, and the reward may tell the flags their horizon.
 _ROLES = ("observation", "action", "next_observation", "reward", "timestep", "returns_to_go", *FLAGS)
 _SPANNING = ("next_observation", "reward", "done", "not_done")  # the roles that cover a transition's n steps
-_LONGEST_GUESSED, _MOST_HORIZONS = 10, 6
+_LONGEST_GUESSED, _MOST_HORIZONS = 10, 20
 _QUICK_HYPOTHESES = 40  # tried on a key whose name says nothing
 Tries = Iterator[tuple[Values, Source | None, Hypothesis]]
 
@@ -156,7 +156,8 @@ class FieldCheck:
                     Horizon(n, early and n > 1) for n in range(1, longest + 1) for early in (False, True)
                 ):
                     outcome = self._judge("", *next(self._next_observations(key, values, source, horizon)))
-                    if outcome.n_wrong < min(outcome.n_judged / 2, wrong.get(horizon, np.inf)):
+                    is_past_ends = wrong and not (is_sure or outcome.n_judged)  # every row may have terminated
+                    if is_past_ends or outcome.n_wrong < min(outcome.n_judged / 2, wrong.get(horizon, np.inf)):
                         wrong[horizon] = outcome.n_wrong
                         if is_sure and not outcome.n_wrong:
                             return [horizon, horizon._replace(stops_early=horizon.n > 1)]

@@ -65,8 +65,8 @@ def _follows_padding(key: Key, truths: dict[str, Truth]) -> bool:
     """Tell a mask by its values, whatever its name: it shows as many cells as each row has steps, give or take one."""
     if (marks := marks_of(key)) is None:
         return False
-    for truth, shown in product(truths.values(), (marks, ~marks)):
-        shown = shown.any(axis=1) if shown.ndim == 3 else shown  # the cells that any query sees
+    for truth, way in product(truths.values(), (marks, ~marks)):
+        shown = np.asarray(way.any(axis=1)) if way.ndim == 3 else way  # the cells that any query sees
         if shown.shape == truth.padding.shape and truth.padding.any() and not shown.all():
             telling = truth.padding.any(axis=1) | ~shown.all(axis=1)
             is_close = np.abs((~shown).sum(axis=1) - truth.padding.sum(axis=1))[telling] <= 1
