@@ -21,7 +21,9 @@ def test_json(run):
 
 
 def test_a_key_is_left_out_and_a_source_is_optional(run):
-    assert "returns_to_go: it was left out" in run("check-batch", BROKEN, SOURCE, "--role", "ignore=returns_to_go").out
+    assert (
+        "`returns_to_go`: it was left out" in run("check-batch", BROKEN, SOURCE, "--role", "ignore=returns_to_go").out
+    )
     assert "without a dataset" in run("check-batch", BROKEN).out
     assert "--role names 'rtg'" in run("check-batch", BROKEN, "--role", "ignore=rtg", status=2).err
 

@@ -111,8 +111,8 @@ class FieldCheck:
 
     @property
     def misfit(self) -> int:
-        """The faults less the traced keys, so that a horizon gains nothing by leaving a faulty key untraced."""
-        return self.n_faults - len(self.outcomes)
+        """The faults less the unnamed keys that were traced, so that leaving a faulty one untraced gains nothing."""
+        return self.n_faults - sum(key.role is None and key.name in self.outcomes for key in self.keys)
 
     def spanning(self) -> dict[str, Outcome]:
         """Give the keys that rightly cover the steps of the batch's horizon."""
