@@ -9,7 +9,7 @@ MARK = "<!-- The rest is generated from the checks' docstrings: python scripts/c
 
 
 def manual():
-    """Give the page's own introduction, followed by the current catalogue."""
+    """Return the page's introduction, followed by the catalogue of the current checks."""
     introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     parts = [
         introduction + MARK,

@@ -1,4 +1,4 @@
-"""Whether datasets that are about to be merged store their actions on the same scale."""
+"""Detect datasets that store their actions on different scales, before they are merged."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -11,29 +11,29 @@ from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
 
 MISMATCH = "Action ranges disagree"
-SAMPLE_ROWS = 4096  # enough to reach an action's bounds, and one read of a compressed file
-_MAX_COMPARED = 8  # of thousands of shards, only a few of each format are read
+SAMPLE_ROWS = 4096  # enough rows to come near the action bounds, and few enough for one read of a compressed file
+_MAX_COMPARED = 8  # datasets per format, so that merging thousands of shards stays fast
 _ROUNDING = 1e-3
-_NEAR_BOUND = 0.9  # a policy that merely stays small inside [-1, 1] is no sign of scaling
+_NEAR_BOUND = 0.9  # actions count as scaled to [-1, 1] only if they come this close to a bound
 
 
 class _Range(NamedTuple):
     owner: str
     low: Array
     high: Array
-    stated: bool  # known from the source, not just seen in its rows
+    declared: bool  # True if the source declares the range, False if it was measured from a sample
     scaled: bool = False
 
     @property
-    def reach(self) -> float:
+    def max_abs(self) -> float:
         return float(max(np.abs(self.low).max(), np.abs(self.high).max()))
 
     def __str__(self) -> str:
-        return f"[{_show(self.low)}, {_show(self.high)}] in {self.owner}"
+        return f"[{_format_bound(self.low)}, {_format_bound(self.high)}] in {self.owner}"
 
 
 def action_mismatch(datasets: Sequence[Dataset], owners: Sequence[str]) -> str | None:
-    """A sentence on two sources whose action ranges disagree, or None."""
+    """Describe the first two datasets whose action ranges disagree. Return None if all agree."""
     by_format: dict[str | None, list[tuple[Dataset, str]]] = {}
     for ds, owner in zip(datasets, owners, strict=True):
         by_format.setdefault(ds.metadata.format, []).append((ds, owner))
@@ -53,30 +53,30 @@ def _range(ds: Dataset, owner: str) -> _Range | None:
         return None
     space = ds.metadata.action_space
     if space is not None and not ds.metadata.actions_may_be_scaled:
-        return _Range(owner, space.low, space.high, stated=True)
+        return _Range(owner, space.low, space.high, declared=True)
     sample = ds.actions[:SAMPLE_ROWS]
     sample = sample[np.isfinite(sample)]
     if ds.actions.dtype.kind != "f" or not sample.size:
         return None
-    seen = _Range(owner, sample.min(), sample.max(), stated=False)
-    if ds.metadata.actions_may_be_scaled and seen.reach <= 1 + _ROUNDING:
-        return _Range(owner, np.array(-1.0), np.array(1.0), stated=True, scaled=True)
+    seen = _Range(owner, sample.min(), sample.max(), declared=False)
+    if ds.metadata.actions_may_be_scaled and seen.max_abs <= 1 + _ROUNDING:
+        return _Range(owner, np.array(-1.0), np.array(1.0), declared=True, scaled=True)
     return seen
 
 
 def _disagree(a: _Range, b: _Range) -> bool:
-    if a.stated and b.stated:
+    if a.declared and b.declared:
         return not (np.allclose(a.low, b.low, _ROUNDING) and np.allclose(a.high, b.high, _ROUNDING))
-    if a.stated:
+    if a.declared:
         return bool(b.low < a.low.min() - _ROUNDING or b.high > a.high.max() + _ROUNDING) or _looks_scaled(b, a)
-    return not b.stated and _looks_scaled(a, b)
+    return not b.declared and _looks_scaled(a, b)
 
 
 def _looks_scaled(inner: _Range, outer: _Range) -> bool:
-    return _NEAR_BOUND <= inner.reach <= 1 + _ROUNDING and 1 / _NEAR_BOUND < outer.reach < np.inf
+    return _NEAR_BOUND <= inner.max_abs <= 1 + _ROUNDING and 1 / _NEAR_BOUND < outer.max_abs < np.inf
 
 
-def _show(bound: Array) -> str:
+def _format_bound(bound: Array) -> str:
     values = np.ravel(bound)
     if (values == values[0]).all():
         return f"{values[0]:.4g}"

@@ -1,4 +1,4 @@
-"""A guess that loading made."""
+"""A guess that was made while loading, with the options that override it."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -7,11 +7,11 @@ _HINT = " Override this with "
 
 
 class Assumption(str):
-    """A sentence on how a source was read.
+    """A sentence that tells the user how a source was interpreted.
 
     Attributes:
-        options: The keyword arguments of `load` that take the guess back. Empty where the sentence states a fact.
-        confirms: True where there is no single alternative. `options` then spell the guess out, for you to edit.
+        options: The keyword arguments of `load` that override the guess. Empty if the sentence states a fact.
+        confirms: True if there is no single alternative. `options` then repeat the guess, for you to edit.
     """
 
     options: Mapping[str, Any]
@@ -26,5 +26,5 @@ class Assumption(str):
 
     @property
     def statement(self) -> str:
-        """The sentence without its hint on how to override it, for a front end that offers the way itself."""
+        """The sentence without "Override this with ...", for a front end that shows its own button or flag."""
         return self.partition(_HINT)[0]

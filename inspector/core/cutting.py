@@ -1,4 +1,4 @@
-"""Where episodes end and why, from the flags of rows that are in time order."""
+"""Split rows that are in time order into episodes, and give each episode its end reason."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ from inspector.core.indices import Indices, Mask, expand_runs
 
 
 class Cuts(NamedTuple):
-    offsets: Indices  # (E + 1,)
-    end_codes: NDArray[np.uint8]  # (E,)
-    has_start: Mask  # (E,)
+    """The episode boundaries of N steps, split into E episodes."""
+
+    offsets: Indices  # (E + 1,): episode i is rows offsets[i] to offsets[i + 1] - 1
+    end_codes: NDArray[np.uint8]  # (E,): the `End.code` of each end reason
+    has_start: Mask  # (E,): False if the episode's first steps may be missing
 
 
 def cut_episodes(
@@ -27,11 +29,16 @@ def cut_episodes(
     max_episode_steps: int | None = None,
     spare_rows: int = 0,
 ) -> Cuts:
-    """Cut at every flag, before every row in `stops`, at the time limit, and after the last row.
+    """End an episode after every set flag, before every row in `stops`, at the time limit, and after the last row.
 
-    `stops` are boundaries known otherwise: ids, files, environments. With `flags_cut` false, flags only give
-    the reason for an end there. `late_starts` are the first rows of episodes that may lack their start; the
-    time limit neither cuts these nor settles their end. An episode may pass the limit by `spare_rows` before it is cut.
+    Args:
+        n_steps: The number of rows, N.
+        terminated, truncated, done: The flags that the source stored, each of shape (N,).
+        stops: The rows at which the episode id, the file or the environment changes.
+        late_starts: The first rows of episodes that may lack their start. The time limit does not apply to them.
+        flags_cut: If False, a flag makes no boundary, and only gives the end reason where there is a boundary.
+        max_episode_steps: The time limit.
+        spare_rows: How many rows an episode may have beyond the time limit, such as one for its final observation.
     """
     flags = [flag for flag in (terminated, truncated, done) if flag is not None]
     bounds = [np.array([0, n_steps]), *([] if stops is None else [stops])]
@@ -45,7 +52,7 @@ def cut_episodes(
 
     codes = np.full(len(last), End.OPEN.code if flags else End.UNKNOWN.code, np.uint8)
     if done is not None:
-        codes[done[last]] = _meaning_of_done(terminated is not None, truncated is not None).code
+        codes[done[last]] = _end_reason_of_done(terminated is not None, truncated is not None).code
     if max_episode_steps is not None:
         at_limit = has_start & (np.diff(offsets) >= max_episode_steps)
         if done is not None and len(flags) == 1:
@@ -59,8 +66,8 @@ def cut_episodes(
     return Cuts(offsets, codes, has_start)
 
 
-def _meaning_of_done(has_terminated: bool, has_truncated: bool) -> End:
-    """`done` marks every end, so beside just one of the reasons it stands for the other."""
+def _end_reason_of_done(has_terminated: bool, has_truncated: bool) -> End:
+    """Infer the end reason where only `done` is set: beside `terminated` it means truncated, and vice versa."""
     if has_terminated == has_truncated:
         return End.UNKNOWN
     return End.TRUNCATED if has_terminated else End.TERMINATED
@@ -73,6 +80,6 @@ def _cut_at_limit(offsets: Indices, has_start: Mask, limit: int) -> Indices:
 
 
 def _sorted_distinct(values: Indices) -> Indices:
-    # Several times faster than np.unique on what are a few sorted runs.
+    # Several times faster than np.unique here, because the input is a few sorted runs.
     values = np.sort(values, kind="stable")
     return values[np.concatenate([[True], values[1:] != values[:-1]])]

@@ -1,6 +1,6 @@
 """Errors that input can cause. Each message names the cause and the next step.
 
-A message writes an option as `its_name`, in backticks, so that the command line can show the flag instead.
+A message puts an option's name in backticks, as in `max_episode_steps`, so that the command line can show its flag.
 """
 
 from collections.abc import Collection, Mapping
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 
 class Choice(NamedTuple):
-    """One answer to a question that loading asks."""
+    """One way to interpret an ambiguous source, offered to the user with an error."""
 
-    text: str  # the reading and what it gives: "One stream: 8 episodes, mean return 39.4"
+    text: str  # the interpretation and its result: "One stream: 8 episodes, mean return 39.4"
     options: Mapping[str, Any]  # the keyword arguments of `load` that select it
 
 
@@ -19,8 +19,8 @@ class InspectorError(Exception):
     """The base of every error that input can cause. Its message says what to do next.
 
     Attributes:
-        choices: Where a source can be read in several ways, each way. A choice has a `text`, and the `options` to pass
-            to `load`. Otherwise it is empty.
+        choices: The possible interpretations of an ambiguous source, each with a `text` and the `options` to pass to
+            `load`. Empty for other errors.
 
     Example:
         >>> try:
@@ -41,7 +41,7 @@ class SourceChangedError(ReadError):
 
 
 class MappingError(InspectorError):
-    """The file was read, but its contents do not settle what the steps and episodes are."""
+    """The file was read, but it is unclear which arrays are the steps or where the episodes end."""
 
 
 class OptionError(InspectorError, ValueError):
@@ -53,7 +53,7 @@ class OutOfRangeError(InspectorError, IndexError):
 
 
 class LimitError(InspectorError):
-    """The input is past a stated limit of size or nesting."""
+    """The input is too large or too deeply nested."""
 
 
 class MissingExtraError(InspectorError):
@@ -61,11 +61,11 @@ class MissingExtraError(InspectorError):
 
 
 class InspectorWarning(UserWarning):
-    """The work was done, but its result may not be what was meant."""
+    """The call succeeded, but it lost or assumed something that may matter."""
 
 
 def import_extra(module: str, purpose: str) -> Any:
-    """Import an optional dependency, or say how to install it. `purpose` reads like "Reading zarr"."""
+    """Import an optional package, or raise an error with its pip command. `purpose` is like "Reading zarr"."""
     try:
         return import_module(module)
     except ImportError as error:

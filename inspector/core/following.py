@@ -1,4 +1,4 @@
-"""The observation that follows each step."""
+"""The next observation of each step."""
 
 import numpy as np
 
@@ -9,23 +9,23 @@ from inspector.core.nested import Nested, leaves, zip_leaves
 
 
 def next_observations(ds: Dataset) -> Nested[Column]:
-    """N rows: the stored next observation, else the following row; after a last step, the final observation.
+    """Return N next observations: the stored ones if there are any, or else each following row's observation.
 
-    Where an episode has no final observation, that row is zeros. `ds.has_final` tells which.
+    An episode's last step gets the final observation, or zeros where `ds.has_final` is False.
     """
     finals = {} if ds.final_observations is None else dict(leaves(ds.final_observations))
     stored = ds.stored.next_observations
 
-    def column(name: str, inner: list[Column]) -> Column:
-        return _Following(inner[0], int(stored is None), finals.get(name), ds.offsets, ds.has_final)
+    def column(name: str, base: list[Column]) -> Column:
+        return _NextObservations(base[0], int(stored is None), finals.get(name), ds.offsets, ds.has_final)
 
     return zip_leaves(column, [ds.observations if stored is None else stored])
 
 
-class _Following(Column):
-    def __init__(self, inner: Column, shift: int, finals: Column | None, offsets: Indices, has_final: Mask) -> None:
-        super().__init__(inner.shape, inner.dtype if finals is None else np.result_type(inner.dtype, finals.dtype))
-        self.inner, self.shift, self.finals, self.offsets, self.has_final = inner, shift, finals, offsets, has_final
+class _NextObservations(Column):
+    def __init__(self, base: Column, shift: int, finals: Column | None, offsets: Indices, has_final: Mask) -> None:
+        super().__init__(base.shape, base.dtype if finals is None else np.result_type(base.dtype, finals.dtype))
+        self.base, self.shift, self.finals, self.offsets, self.has_final = base, shift, finals, offsets, has_final
 
     def read(self, start: int, stop: int) -> Array:
         return self.take(np.arange(start, stop))
@@ -33,7 +33,7 @@ class _Following(Column):
     def take(self, rows: Indices) -> Array:
         episodes = run_of(self.offsets, rows)
         last = rows + 1 == self.offsets[episodes + 1]
-        out = self.inner.take(np.where(last, rows, rows + self.shift)).astype(self.dtype, copy=False)
+        out = self.base.take(np.where(last, rows, rows + self.shift)).astype(self.dtype, copy=False)
         out[last] = blank(self.row_shape, self.dtype)
         if self.finals is not None and (known := last & self.has_final[episodes]).any():
             out[known] = self.finals.take(episodes[known])

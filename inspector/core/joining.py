@@ -1,4 +1,4 @@
-"""The same field of several episodes or sources, as one column."""
+"""Concatenate the same field of several episodes or sources."""
 
 from collections.abc import Sequence
 
@@ -9,14 +9,14 @@ from inspector.core.views import Joined, reshaped
 
 
 def join_field(name: str, parts: Sequence[Nested[Column]], owners: Sequence[str]) -> Nested[Column]:
-    """The parts end to end. `owners` name them in the error that is raised if they disagree."""
+    """Concatenate the parts along their rows. `owners` holds each part's name, for the error if they disagree."""
     if problem := disagreement(name, parts, owners):
         raise MappingError(f"{problem}, so they cannot be one dataset. Open them separately, or set `fields`.")
     return zip_leaves(_join, parts)
 
 
 def disagreement(name: str, parts: Sequence[Nested[Column]], owners: Sequence[str]) -> str | None:
-    """How a part's keys or shapes differ from the first one's, or None."""
+    """Describe the first part whose keys, shapes or kind of values differ from part 0. Return None if all agree."""
     first = dict(leaves(parts[0], name))
     for part, owner in zip(parts[1:], owners[1:], strict=True):
         other = dict(leaves(part, name))
@@ -24,7 +24,7 @@ def disagreement(name: str, parts: Sequence[Nested[Column]], owners: Sequence[st
             return f"{owners[0]} has {', '.join(first)} but {owner} has {', '.join(other)}"
         for key, a in first.items():
             b = other[key]
-            # Producers differ on whether a scalar has an axis of 1.
+            # Some libraries store a scalar with shape (), and others with shape (1,).
             if (a.row_shape or (1,)) != (b.row_shape or (1,)):
                 return f"{key} has shape {a.row_shape} in {owners[0]} but {b.row_shape} in {owner}"
             if a.is_numeric != b.is_numeric:

@@ -1,4 +1,4 @@
-"""Several datasets as one view."""
+"""Merge several datasets into one, without copying their steps."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,36 +20,36 @@ from inspector.core.views import Joined
 
 
 def merge(datasets: Sequence[Dataset]) -> Dataset:
-    """Put the episodes of each dataset in turn. No episode spans two datasets, and each keeps its origin."""
+    """Concatenate the datasets' episodes. No episode spans two datasets, and each episode remembers its source."""
     if len(datasets) == 1:
         return datasets[0]
     owners = [" + ".join(ds.sources) for ds in datasets]
     if len(set(owners)) < len(owners):
         owners = [f"dataset {number} ({owner})" for number, owner in enumerate(owners, 1)]
-    extras, lost_extras = _shared([ds.extras for ds in datasets], owners)
-    stored, lost_stored = _shared([ds.stored.present() for ds in datasets], owners)
+    extras, lost_extras = _join_common_fields([ds.extras for ds in datasets], owners)
+    stored, lost_stored = _join_common_fields([ds.stored.present() for ds in datasets], owners)
     sources = {source: None for ds in datasets for source in ds.sources}
     numbers = {source: number for number, source in enumerate(sources)}
     notes = [note for ds in datasets for note in ds.assumptions]
     left_out = {name: reason for ds in datasets for name, reason in ds.left_out.items()}
     left_out |= dict.fromkeys(lost_extras, "The merged sources do not all hold it alike.")
     metadata = _common_metadata([ds.metadata for ds in datasets])
-    lost_declared = {name: None for ds in datasets for name in _declared(ds.metadata) - _declared(metadata)}
+    lost_declared = {name: None for ds in datasets for name in _declared_names(ds.metadata) - _declared_names(metadata)}
     left_out |= dict.fromkeys(sorted(lost_declared), "The merged sources do not all declare it alike.")
     if "next_observations" in lost_stored:
         notes.append(
             "Only some of the merged sources store next observations, so all but the final ones are left out. "
-            "Check those sources alone to test their links."
+            "To compare next observations with the following rows, check each of those sources separately."
         )
     observations = join_field("observation", [ds.observations for ds in datasets], owners)
-    actions = _in_all_or_none("action", [ds.actions for ds in datasets], owners)
+    actions = _join_optional("action", [ds.actions for ds in datasets], owners)
     if mismatch := action_mismatch(datasets, owners):
         notes.append(mismatch)
         warnings.warn(mismatch, InspectorWarning, stacklevel=3)
     return Dataset(
         observations=observations,
         actions=actions,
-        rewards=_in_all_or_none("reward", [ds.rewards for ds in datasets], owners),
+        rewards=_join_optional("reward", [ds.rewards for ds in datasets], owners),
         extras=extras,
         stored=Stored(**stored),
         source_rows=Joined([ds.source_rows for ds in datasets]),
@@ -71,11 +71,12 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     )
 
 
-def _in_all_or_none(role: str, parts: list[Any], owners: list[str]) -> Any:
+def _join_optional(role: str, parts: list[Any], owners: list[str]) -> Any:
+    """Concatenate the actions or the rewards. Return None if no dataset has them, and raise if only some do."""
     lacking = [owner for part, owner in zip(parts, owners, strict=True) if part is None]
     if 0 < len(lacking) < len(parts):
         raise MappingError(
-            f"{lacking[0]} has no {role}s but the others do. Name them in `fields`, or open it separately."
+            f"{lacking[0]} has no {role}s but the others do. Name them in `fields`, or open that source separately."
         )
     return None if lacking else join_field(role, parts, owners)
 
@@ -92,8 +93,8 @@ def _final_observations(datasets: Sequence[Dataset], owners: list[str]) -> Neste
     return join_field("final observation", parts, owners)
 
 
-def _shared(groups: list[dict[str, Any]], owners: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """Join the fields that all groups hold alike, and list the names of the other fields."""
+def _join_common_fields(groups: list[dict[str, Any]], owners: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """Concatenate the fields that every dataset has with the same shape. Also return the names of the other fields."""
     kept, lost = {}, []
     for name in dict.fromkeys(name for group in groups for name in group):
         parts = [group[name] for group in groups if name in group]
@@ -116,7 +117,7 @@ def _common_metadata(all_metadata: list[Metadata]) -> Metadata:
     return Metadata(**common)
 
 
-def _declared(metadata: Metadata) -> set[str]:
+def _declared_names(metadata: Metadata) -> set[str]:
     stated = {name: getattr(metadata, name) for name in ("action_space", "max_episode_steps", "fps", "labels")}
     return {name for name, value in (stated | {"env_spec": metadata.minari.get("env_spec")}).items() if value}
 
@@ -124,4 +125,4 @@ def _declared(metadata: Metadata) -> set[str]:
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Space) and isinstance(b, Space):
         return a.discrete == b.discrete and np.array_equal(a.low, b.low) and np.array_equal(a.high, b.high)
-    return repr(a) == repr(b)  # load options may hold arrays, which == does not reduce to one answer
+    return repr(a) == repr(b)  # load options may hold arrays, for which == gives an array, not a bool

@@ -10,7 +10,7 @@ Nested: TypeAlias = T | dict[str, "Nested[T]"]
 
 
 def leaves(value: Nested[T], name: str = "") -> Iterator[tuple[str, T]]:
-    """Each leaf with its dotted name, as in `observation.camera`."""
+    """Yield each array of a nested dict with its dotted name, such as `observation.camera`."""
     if isinstance(value, dict):
         for key, child in value.items():
             yield from leaves(child, f"{name}.{key}" if name else key)
@@ -29,7 +29,7 @@ def map_leaves(function: Callable[[T], U], value: Nested[T]) -> Nested[U]:
 
 
 def zip_leaves(function: Callable[[str, list[T]], U], values: Sequence[Nested[T]], name: str = "") -> Nested[U]:
-    """Call `function(dotted name, leaves)` across values that all have the same keys."""
+    """Walk nested dicts that have the same keys, and replace each leaf with `function(dotted name, their leaves)`."""
     groups = [value for value in values if isinstance(value, dict)]
     if not groups:
         return function(name, [value for value in values if not isinstance(value, dict)])

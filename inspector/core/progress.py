@@ -1,4 +1,4 @@
-"""Long work reports its progress here. A front end decides whether and how to show it."""
+"""Progress reports from slow loops. Each front end decides whether and how to show them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +16,7 @@ _UPDATES = 200
 
 @contextmanager
 def reporting(reporter: Reporter) -> Iterator[None]:
+    """Send the progress of every `track` loop inside this block to `reporter`."""
     token = _reporter.set(reporter)
     try:
         yield
@@ -24,7 +25,7 @@ def reporting(reporter: Reporter) -> Iterator[None]:
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
-    """Yield the items, and report how far that has come. `total` is needed where they have no length."""
+    """Yield the items and report the progress. Pass `total` if `items` has no len()."""
     report = _reporter.get()
     if total is None:
         total = len(items) if isinstance(items, Collection) else 0

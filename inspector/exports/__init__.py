@@ -1,1 +1,1 @@
-"""Tables (what rows), writers (what file), and the libraries' own formats."""
+"""Exports: `tables` builds the rows, `writers` stores them, and `libraries` writes other libraries' formats."""

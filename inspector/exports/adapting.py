@@ -1,7 +1,7 @@
-"""A dataset brought to what a target needs. Each change is recorded, and none is made unasked."""
+"""Adapt a dataset to what an output format requires, and record each change for the user."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from inspector.core.episode import End
 from inspector.core.errors import OptionError, require_choice
 from inspector.core.indices import Mask, expand_runs, offsets_of
 from inspector.core.joining import join_field
-from inspector.core.nested import Nested, leaves
+from inspector.core.nested import Nested, first_leaf, leaves
 from inspector.core.views import cast, reshaped
 from inspector.exports.catalog import OPTIONS
 from inspector.exports.losses import last_steps_text
 from inspector.exports.notes import Notes
 
 
-class Adapted:
+class AdaptedDataset:
+    """A dataset on its way to the format named `target`. Each `with_` method updates `ds` and the notes, or raises."""
+
     def __init__(self, ds: Dataset, target: str) -> None:
         self.ds, self.target = ds, target
         self.losses: list[str] = []
@@ -39,14 +41,14 @@ class Adapted:
             )
         return self
 
-    def with_scalar_choices(self) -> Self:
-        """Store a discrete action as one integer. Stable-Baselines3 gives it an axis of 1, and at times as a float."""
+    def with_integer_actions(self) -> Self:
+        """Store each discrete action as one integer. Stable-Baselines3 uses shape (1,), and sometimes floats."""
         actions, declared = self.ds.actions, self.ds.metadata.action_space
         if not isinstance(actions, Column) or actions.row_shape not in ((), (1,)) or actions.dtype.kind not in "iuf":
             return self
         is_float = actions.dtype.kind == "f"
-        is_choice = not is_float if declared is None else declared.discrete and np.ndim(declared.high) == 0
-        if not is_choice or (is_float and not np.array_equal(actions[:], np.trunc(actions[:]))):
+        is_discrete = not is_float if declared is None else declared.discrete and np.ndim(declared.high) == 0
+        if not is_discrete or (is_float and not np.array_equal(actions[:], np.trunc(actions[:]))):
             return self
         choices = reshaped(cast(actions, np.int64) if is_float else actions, ())
         if choices is not actions:
@@ -59,21 +61,21 @@ class Adapted:
         if (dtype := np.result_type(rewards.dtype, np.float32)).name != rewards.dtype.name:
             self.ds = replace(self.ds, rewards=cast(rewards, dtype))
             self.assumptions.append(
-                f"{self.target} sums rewards in their own dtype, so these {rewards.dtype} ones are written as {dtype}."
+                f"{self.target} sums rewards in their own dtype, so {rewards.dtype} rewards are written as {dtype}."
             )
         return self
 
-    def with_numbers(self) -> Self:
+    def with_numeric_fields(self) -> Self:
         for name, column in self.ds.named_columns().items():
             if not column.is_numeric:
                 raise OptionError(
-                    f"{self.target} holds only numbers, and {name} does not. Choose other arrays in `fields`, "
+                    f"{self.target} holds only numbers, and {name} is not numeric. Choose other arrays in `fields`, "
                     "or export the steps table as parquet."
                 )
         return self
 
-    def with_plain(self, *roles: str) -> Self:
-        """Make `observations` or `actions` one array. A dict of one is unwrapped, and a larger one is refused."""
+    def with_single_array(self, *roles: str) -> Self:
+        """Make `observations` or `actions` one array: unwrap a dict with one key, and refuse a dict with more."""
         for role in roles:
             if not isinstance(value := getattr(self.ds, role), dict):
                 continue
@@ -83,15 +85,15 @@ class Adapted:
                     "Choose one in `fields`, `drop` the others, or set `format` to minari or hdf5."
                 )
             self.assumptions.append(f"The {role} are written as a plain array, without their one key {listed(names)}.")
-            ds, changes = self.ds, {role: _only_leaf(value)}
+            ds, changes = self.ds, {role: first_leaf(value)}
             if role == "observations":
-                changes["final_observations"] = _only_leaf(ds.final_observations)
-                changes["stored"] = replace(ds.stored, next_observations=_only_leaf(ds.stored.next_observations))
+                changes["final_observations"] = first_leaf(ds.final_observations)
+                changes["stored"] = replace(ds.stored, next_observations=first_leaf(ds.stored.next_observations))
             self.ds = replace(ds, **changes)
         return self
 
     def with_rewards(self, missing_rewards: str | None) -> Self:
-        _check("missing_rewards", missing_rewards)
+        _validate_option("missing_rewards", missing_rewards)
         if self.ds.rewards is None:
             if missing_rewards is None:
                 raise OptionError(
@@ -102,9 +104,9 @@ class Adapted:
             self.assumptions.append("This dataset has no rewards. Each is written as 0, as `missing_rewards` says.")
         return self
 
-    def with_ends(self, unknown_end: str | None, open_tail: bool = False) -> Self:
-        """Make every episode terminated or truncated. With `open_tail`, the last episode may stay open."""
-        _check("unknown_end", unknown_end)
+    def with_end_reasons(self, unknown_end: str | None, last_may_be_open: bool = False) -> Self:
+        """Make every episode terminated or truncated, except an open last episode if `last_may_be_open`."""
+        _validate_option("unknown_end", unknown_end)
         unknown, unfinished, codes = self.ds.ended(End.UNKNOWN), self.ds.ended(End.OPEN), self.ds.end_codes.copy()
         if unknown.any():
             episodes = count(int(unknown.sum()), "episode")
@@ -116,18 +118,20 @@ class Adapted:
                 )
             codes[unknown] = End(unknown_end).code
             self.assumptions.append(f"Unknown ends are written as {unknown_end}, as `unknown_end` says: {episodes}.")
-        unfinished[-1:] &= not open_tail
+        unfinished[-1:] &= not last_may_be_open
         if unfinished.any():
             codes[unfinished] = End.TRUNCATED.code
             self.losses.append(
-                f"{self.target} cannot mark an open episode{' before the last' * open_tail}, so it is written as "
-                f"truncated: {count(int(unfinished.sum()), 'episode')}. Select `complete` episodes to avoid that."
+                f"{self.target} cannot mark an open episode{' before the last' * last_may_be_open}, so it is "
+                f"written as truncated: {count(int(unfinished.sum()), 'episode')}. An episode is open if the recording "
+                "stopped before it ended. Select `complete` episodes to leave these out."
             )
         self.ds = replace(self.ds, end_codes=codes)
         return self
 
-    def with_finals(self, missing_final: str | None) -> Self:
-        _check("missing_final", missing_final)
+    def with_final_observations(self, missing_final: str | None) -> Self:
+        """Give every episode a final observation, by the method that `missing_final` names."""
+        _validate_option("missing_final", missing_final)
         ds, lacking = self.ds, ~self.ds.has_final
         if not lacking.any():
             return self
@@ -138,7 +142,9 @@ class Adapted:
                 "`missing_final` to repeat, which copies the last observation, or to drop-step, which ends the "
                 "episode one step earlier."
             )
-        self.ds = replace(ds, final_observations=_filled_finals(ds), has_final=np.ones(ds.n_episodes, bool))
+        self.ds = replace(
+            ds, final_observations=_final_or_last_observations(ds), has_final=np.ones(ds.n_episodes, bool)
+        )
         if missing_final == "repeat":
             self.assumptions.append(
                 f"The last observation is repeated as the final one, as `missing_final` says: {episodes}."
@@ -165,17 +171,13 @@ class Adapted:
         )
 
 
-def _only_leaf(value: Nested[Column] | None) -> Any:
-    return None if value is None else next(leaves(value))[1]
-
-
-def _check(option: str, value: str | None) -> None:
+def _validate_option(option: str, value: str | None) -> None:
     if value is not None:
         require_choice(option, value, OPTIONS[option].choices)
 
 
-def _filled_finals(ds: Dataset) -> Nested[Column]:
-    """Give each episode its final observation, or its last observation if it has no final one."""
+def _final_or_last_observations(ds: Dataset) -> Nested[Column]:
+    """Return each episode's final observation, or its last observation if the source stored no final one."""
     lasts = rows_view(ds.observations, ds.offsets[1:] - 1)
     if ds.final_observations is None:
         return lasts

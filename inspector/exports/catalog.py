@@ -18,19 +18,19 @@ class Option(NamedTuple):
 
 class TableInfo(NamedTuple):
     about: str
-    options: tuple[str, ...] = ()  # the usual ones; a table of batches takes all those of its function
+    options: tuple[str, ...] = ()  # the common options; a table of batches takes every option of its function
 
 
 class FormatInfo(NamedTuple):
     label: str
-    suffixes: tuple[str, ...]  # the first is the usual one
+    suffixes: tuple[str, ...]  # the first is the default
     about: str
     library: bool = False  # a library's own layout, which holds whole episodes and takes no table
     options: tuple[str, ...] = ()
 
 
 OPTIONS = {
-    "gamma": Option(float, "The discount."),
+    "gamma": Option(float, "The discount factor."),
     "n_steps": Option(int, "Steps that each transition spans."),
     "preset": Option(
         str, "The library to follow. " + " ".join(f"{name}: {', '.join(kind.presets)}." for name, kind in KINDS.items())
@@ -39,11 +39,13 @@ OPTIONS = {
     "names": Option(dict, "Renames the batch's keys by role. null leaves one out."),
     "layout": Option(str, "Where the time axis goes.", LAYOUTS),
     "final_observation": Option(bool, "Whether the batch holds the observation after an episode's last action."),
-    "side": Option(str, "Where the padding goes. With both, it stays where it falls.", SIDES),
+    "side": Option(str, "Which side is padded. With both, a window is padded wherever it leaves its episode.", SIDES),
     "value": Option(float, "The pad value."),
     "length": Option(int, "Pad or cut every episode to this many steps."),
-    "boundary": Option(int, "Pad to a multiple of this."),
-    "pack": Option(str, "Put several episodes in a row, and cut or split those past the length.", ("cut", "split")),
+    "boundary": Option(int, "Pad the length up to a multiple of this."),
+    "pack": Option(
+        str, "Put several episodes in a row, and cut or split an episode longer than a row.", ("cut", "split")
+    ),
     "step_range": Option(int, "Only the steps from LOW to below HIGH, wrapping at the data's end.", nargs=2),
     "reward_range": Option(float, "Rewards outside LOW HIGH become 0. Either may be none.", nargs=2),
     "vocab_size": Option(int, "Write observations and actions as tokens of this vocabulary."),
@@ -54,29 +56,31 @@ OPTIONS = {
     "mask_true": Option(str, "Where the mask is true.", ("real", "padding")),
     "dtype": Option(str, "The float dtype of a batch."),
     "context": Option(int, "Steps in each window."),
-    "anchor": Option(dict, "The window's step that names it: first, last or its position."),
-    "offsets": Option(dict, "For each field, its steps from the anchor."),
-    "edge": Option(dict, "What lies outside the episode: value, repeat, cross or slide, or one per field."),
-    "stride": Option(dict, "Steps between anchors, or context."),
-    "skip_first": Option(int, "Steps at an episode's start that are no anchors."),
-    "skip_last": Option(int, "The same at its end."),
-    "pad_before": Option(int, "The most padded cells before a window's steps."),
-    "pad_after": Option(int, "The most after them."),
-    "keep_tail": Option(bool, "Whether one more window holds an episode's last steps, if no other does."),
+    "anchor": Option(dict, "The step that a window is indexed by: first, last or a position in the window."),
+    "offsets": Option(dict, "For each field, the steps to take, counted from the anchor."),
+    "edge": Option(dict, "How to fill steps outside the episode: value, repeat, cross or slide, or one per field."),
+    "stride": Option(dict, "Steps between anchors. With context, windows do not overlap."),
+    "skip_first": Option(int, "Use no anchor in this many steps at an episode's start."),
+    "skip_last": Option(int, "Use no anchor in this many steps at an episode's end."),
+    "pad_before": Option(int, "The most padding steps at a window's start."),
+    "pad_after": Option(int, "The most padding steps at a window's end."),
+    "keep_tail": Option(bool, "Whether to add a window for an episode's last steps, if no window covers them."),
     "scale_padding": Option(bool, "Whether the padding is scaled with the data."),
-    "observation_scaler": Option(dict, "A scaler's name, or its name and parameters."),
-    "action_scaler": Option(dict, "The same for actions."),
-    "reward_scaler": Option(dict, "The same for rewards and returns-to-go."),
+    "observation_scaler": Option(dict, "The scaler for observations: a name, or a name and parameters."),
+    "action_scaler": Option(dict, "The scaler for actions."),
+    "reward_scaler": Option(dict, "The scaler for rewards and returns-to-go."),
     "target_return": Option(float, "The return that returns-to-go count down from."),
     "return_scale": Option(float, "Divides returns-to-go."),
     "max_timestep": Option(int, "The highest timestep."),
     "hide_last_action": Option(bool, "Whether a window's newest action is 0."),
     "shift_rewards": Option(bool, "Whether each step holds the reward of the step before."),
     "delay_rewards": Option(bool, "Whether an episode's whole return comes on its last step."),
-    "top_step_fraction": Option(float, "Only the best episodes, up to this share of all steps, have windows."),
+    "top_step_fraction": Option(
+        float, "Use only the episodes with the highest returns, up to this share of all steps."
+    ),
     "discrete": Option(bool, "Whether ReAgent actions are discrete. By default, integers are."),
     "terminal_rows": Option(bool, "Whether the timeline keeps each episode's last row."),
-    "time_window": Option(int, "Leave out timeline rows that come later than this after their episode's first."),
+    "time_window": Option(int, "Leave out timeline rows whose time_since_first is greater than this."),
     "closing_row": Option(
         bool,
         "Add a row for a truncated episode's final observation, so that d3rlpy trains on its last step.",
@@ -128,7 +132,7 @@ FORMATS = {
 
 
 def format_of(path: str | PathLike[str], format: str | None = None) -> str:
-    """The format asked for, or else the one that the path's suffix stands for."""
+    """Return `format` if it is given, or else infer the format from the path's suffix."""
     if format is not None:
         require_choice("format", format, FORMATS)
         return format

@@ -1,4 +1,4 @@
-"""Checksums taken while a column is written, so that the read-back need not decode the source a second time."""
+"""Checksum a column while it is written, so that verifying the export need not decode the source again."""
 
 import zlib
 
@@ -9,26 +9,26 @@ from inspector.core.indices import Array, Indices
 
 
 class Checksummed(Column):
-    """Numbers that pass through unchanged. The checksum grows with each read that goes on from the rows it covers."""
+    """A numeric column that keeps a running CRC-32 of its rows, as long as they are read in order from row 0."""
 
     def __init__(self, base: Column) -> None:
         super().__init__(base.shape, base.dtype)
         self.base = base
-        self._covered = 0, 0  # the rows and their checksum, as one value so that threads cannot part them
+        self._progress = 0, 0  # (rows read, their checksum): one tuple, so that threads update both at once
 
     def read(self, start: int, stop: int) -> Array:
-        rows, (count, checksum) = self.base.read(start, stop), self._covered
+        rows, (count, checksum) = self.base.read(start, stop), self._progress
         if start <= count < stop:
-            self._covered = stop, extended(checksum, rows[count - start :])
+            self._progress = stop, update_checksum(checksum, rows[count - start :])
         return rows
 
     def take(self, rows: Indices) -> Array:
         return self.base.take(rows)
 
-    def covers(self, checksum: int) -> bool:
-        """Whether every row has been read, and they have this checksum."""
-        return self._covered == (len(self), checksum)
+    def matches(self, checksum: int) -> bool:
+        """Tell whether every row has been read and the rows have this checksum."""
+        return self._progress == (len(self), checksum)
 
 
-def extended(checksum: int, rows: Array) -> int:
+def update_checksum(checksum: int, rows: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data, checksum)

@@ -1,4 +1,4 @@
-"""Outputs appear whole or not at all, and never at the cost of a source or of a file that was not asked for."""
+"""Atomic writing: an output appears whole or not at all, and never replaces a source or, unasked, another file."""
 
 import glob
 import os
@@ -13,7 +13,7 @@ from filelock import FileLock
 from inspector.core.errors import InspectorError
 
 _SUFFIX = ".partial"
-_NAME_LETTERS = 40  # of the output's name in the temporary one, which must stay within the system's limit
+_NAME_LENGTH = 40  # how much of the output's name goes into the temporary name, whose length is limited
 
 
 class WriteError(InspectorError):
@@ -21,17 +21,17 @@ class WriteError(InspectorError):
 
 
 def check_destination(path: str | os.PathLike[str], sources: Iterable[str], overwrite: bool) -> Path:
-    """The file that the path leads to, if it may be written."""
+    """Resolve the output path, or raise WriteError if it must not be written."""
     if "\0" in str(path):
         raise WriteError("The output's name holds a NUL character. Choose another.")
     if "://" in str(path):
         raise WriteError(f"{path} is a URL. Write to a local file, then upload that.")
     target = Path(os.path.realpath(Path(path).expanduser()))
-    with _explained(path):
+    with _as_write_error(path):
         if not target.parent.is_dir():
             raise WriteError(f"The folder {Path(path).parent} does not exist. Create it, or choose another path.")
         for source in sources:
-            if _overlap(path, target, Path(source).expanduser()):
+            if _touches_source(path, target, Path(source).expanduser()):
                 raise WriteError(f"Writing {path} would change the source {source}. Choose a path outside it.")
         if target.is_dir():
             if any(target.iterdir()) and not (target / "data" / "metadata.json").is_file():
@@ -45,24 +45,24 @@ def check_destination(path: str | os.PathLike[str], sources: Iterable[str], over
 
 @contextmanager
 def staged(path: str | os.PathLike[str], sources: Iterable[str], overwrite: bool) -> Iterator[Path]:
-    """A path at which to make a file or a folder, which takes its real name if the block ends well.
+    """Yield a temporary path for a file or folder, and rename it to `path` if the block succeeds.
 
-    Scratch files may be put beside it.
+    The caller may put scratch files beside the temporary path.
     """
     sources = tuple(sources)
     target = check_destination(path, sources, overwrite)
-    prefix = f".{target.name[:_NAME_LETTERS]}."
+    prefix = f".{target.name[:_NAME_LENGTH]}."
     _remove_abandoned(target.parent, prefix)
     with (
-        _explained(path),
+        _as_write_error(path),
         TemporaryDirectory(_SUFFIX, prefix, target.parent, ignore_cleanup_errors=True) as name,
-        _claimed(Path(name)),
+        _locked(Path(name)),
     ):
         temporary = Path(name, "new", target.name)
         temporary.parent.mkdir()
         yield temporary
-        _flush(temporary)
-        check_destination(path, sources, overwrite)  # it may have appeared meanwhile
+        _sync(temporary)
+        check_destination(path, sources, overwrite)  # another program may have created the path meanwhile
         move_into_place(temporary, target, Path(name, "old"))
 
 
@@ -75,8 +75,9 @@ def files_of(path: Path) -> list[Path]:
     return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 
 
-def _overlap(path: str | os.PathLike[str], target: Path, source: Path) -> bool:
-    # A source inside an archive is named by a path that goes on past the archive.
+def _touches_source(path: str | os.PathLike[str], target: Path, source: Path) -> bool:
+    """Tell whether the output is the source, is inside the source, or contains the source."""
+    # For a source inside an archive, such as data.zip/a.npz, only the archive exists on disk.
     on_disk = next((p for p in (source, *source.parents) if os.path.exists(p)), None)  # noqa: PTH110
     if on_disk is None or (on_disk != source and on_disk.is_dir()):
         return False
@@ -90,7 +91,7 @@ def move_into_place(temporary: Path, target: Path, aside: Path) -> None:
     if not (temporary.is_dir() and target.exists()):
         temporary.replace(target)
         return
-    target.rename(aside)  # a folder cannot replace anything in one step
+    target.rename(aside)  # renaming a folder cannot overwrite, so move the old output away first
     try:
         temporary.rename(target)
     except BaseException:
@@ -98,15 +99,15 @@ def move_into_place(temporary: Path, target: Path, aside: Path) -> None:
         raise
 
 
-def _flush(path: Path) -> None:
-    """Some file systems report a full disk only now, and a power cut must not leave the name without the bytes."""
+def _sync(path: Path) -> None:
+    """Sync the files to disk before the rename. A full disk may show only now, and a power cut must not empty them."""
     for file in files_of(path):
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())
 
 
 @contextmanager
-def _explained(path: str | os.PathLike[str]) -> Iterator[None]:
+def _as_write_error(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -117,15 +118,15 @@ def _explained(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
-    """Hold a lock that the system releases even if this process is killed."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock a temporary folder while it is in use. The system releases the lock even if this process is killed."""
     with FileLock(folder / "lock"):
-        (folder / "claimed").touch()  # until now, a free lock does not mean that the folder was abandoned
+        (folder / "claimed").touch()  # only once this file exists does a free lock mean "abandoned"
         yield
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
-    """Remove what a killed export to the same name left behind."""
+    """Remove the temporary folders that killed exports to the same name left behind."""
     for path in folder.glob(f"{glob.escape(prefix)}*{_SUFFIX}/claimed"):
         with suppress(OSError), FileLock(path.with_name("lock"), blocking=False):
             shutil.rmtree(path.parent)

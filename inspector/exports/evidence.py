@@ -1,4 +1,4 @@
-"""What a source stored that its episodes do not already imply. An export keeps it, or says that it is lost."""
+"""Find stored columns that contradict the episodes. They show defects, so an export keeps them or reports the loss."""
 
 from collections.abc import Collection
 from typing import Any
@@ -14,10 +14,10 @@ from inspector.core.nested import leaves
 from inspector.core.progress import track
 from inspector.exports.positions import StepNumbers
 
-# Finding it reads every observation, and the app plans again at each click.
-_found: WeakKeyDictionary[Dataset, tuple[str, ...]] = WeakKeyDictionary()
+# Cached, because the comparison reads every observation and the app plans the export again at each click.
+_cache: WeakKeyDictionary[Dataset, tuple[str, ...]] = WeakKeyDictionary()
 
-MEANINGS = {
+INCONSISTENCIES = {
     "next_observations": "stored next observations that differ from the following row",
     "terminated": "stored terminated flags that differ from the episodes' ends",
     "truncated": "stored truncated flags that differ from the episodes' ends",
@@ -26,21 +26,21 @@ MEANINGS = {
 }
 
 
-def evidence(ds: Dataset) -> dict[str, Any]:
-    """The columns of `ds.stored` that could not be worked out again from the episodes."""
+def inconsistent_columns(ds: Dataset) -> dict[str, Any]:
+    """Return the columns of `ds.stored` that cannot be recomputed from the episodes."""
     stored = ds.stored.present()
-    if ds not in _found:
-        _found[ds] = tuple(name for name, value in stored.items() if _differs(ds, name, value))
-    return {name: stored[name] for name in _found[ds]}
+    if ds not in _cache:
+        _cache[ds] = tuple(name for name, value in stored.items() if _differs(ds, name, value))
+    return {name: stored[name] for name in _cache[ds]}
 
 
-def keep_evidence(ds: Dataset, names: Collection[str]) -> None:
-    """Settle `evidence(ds)` for one shard of several, which must all keep what any of them needs."""
-    _found[ds] = tuple(name for name in ds.stored.present() if name in names)
+def set_inconsistent_columns(ds: Dataset, names: Collection[str]) -> None:
+    """Fix the result of `inconsistent_columns(ds)`, so that all shards of one export get the same columns."""
+    _cache[ds] = tuple(name for name in ds.stored.present() if name in names)
 
 
 def equal_cells(a: Array, b: Array) -> Mask:
-    """Where two arrays agree. NaN agrees with NaN."""
+    """Compare two arrays elementwise, with NaN equal to NaN."""
     same = a == b
     return same if same.all() else same | ((a != a) & (b != b))
 
@@ -48,7 +48,7 @@ def equal_cells(a: Array, b: Array) -> Mask:
 def _differs(ds: Dataset, name: str, stored: Any) -> bool:
     if name == "next_observations":
         following = dict(leaves(stored))
-        return any(_breaks(column, following[key], ds.offsets) for key, column in leaves(ds.observations))
+        return any(_next_differs(column, following[key], ds.offsets) for key, column in leaves(ds.observations))
     if name == "step":
         steps, first = StepNumbers(ds.offsets), int(np.array_equal(stored[:1], [1]))
         return not all(np.array_equal(rows, steps[at : at + len(rows)] + first) for at, rows in stored.chunks())
@@ -60,7 +60,8 @@ def _differs(ds: Dataset, name: str, stored: Any) -> bool:
     return not np.isin(flagged, lasts[allowed]).all()
 
 
-def _breaks(observations: Column, following: Column, offsets: Indices) -> bool:
+def _next_differs(observations: Column, following: Column, offsets: Indices) -> bool:
+    """Tell whether any next observation differs from the following row of the same episode."""
     size = max(1, CHUNK_BYTES // 4 // max(1, observations.row_bytes))
     for start in track(range(0, len(observations) - 1, size), "Comparing next observations"):
         stop = min(start + size, len(observations) - 1)

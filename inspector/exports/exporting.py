@@ -1,4 +1,4 @@
-"""Write a dataset to a file, and prove that it reads back."""
+"""`inspector.export`: write a dataset to a file, and verify the file by reading it back."""
 
 import io
 import shutil
@@ -16,7 +16,7 @@ from inspector.exports.catalog import FORMATS, format_of
 from inspector.exports.destination import WriteError, check_destination, files_of, staged
 from inspector.exports.planning import Plan, plan_export, valid_text
 
-_ESTIMATE_ERROR = 2  # an export is refused for lack of space only if even this many times less would not fit
+_ESTIMATE_ERROR = 2  # size estimates are rough, so refuse only above this multiple of the free space
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Exported:
 
     size: int  # bytes
     verified: bool  # whether the file was read back and compared with the data
-    losses: tuple[str, ...]  # what the source has, and the file or its trainer does not
+    losses: tuple[str, ...]  # data that the file lacks, or that the target library will not train on
     assumptions: tuple[str, ...]  # what was guessed, filled in or stored in an unusual way
     warnings: tuple[str, ...]  # what is stored, but would mislead a trainer
 
@@ -46,14 +46,15 @@ def export(
     Args:
         ds: The dataset.
         path: The file to write, or the folder for Minari.
-        format: A kind of file such as "parquet", or a library such as "d3rlpy". By default the suffix of `path`.
+        format: A kind of file such as "parquet", or a library such as "d3rlpy". By default, the suffix decides.
         table: What a row is, such as "steps", "episodes" or "windows". A library's format takes no table.
         overwrite: Whether to replace an existing file. A source of `ds` is never replaced.
         verify: Whether to read a steps table or a library's format back and compare it with `ds`.
-        **options: Those of the table or the format, such as `context` or `unknown_end`.
+        **options: Options of the table, such as `context` for windows, or of the format, such as `unknown_end`.
 
     Returns:
-        An Exported, with `size`, `verified`, `losses`, `warnings` and `assumptions`.
+        An Exported: the `size` in bytes, whether the file was `verified`, and tuples of sentences that list the
+        `losses` (data that is not in the file), `warnings` (what may mislead a trainer) and `assumptions`.
 
     Example:
         >>> inspector.export(ds, "steps.parquet").verified
@@ -85,7 +86,7 @@ def write_plan(plan: Plan, path: str | PathLike[str], overwrite: bool = False, v
 
 
 def export_bytes(plan: Plan, stem: str = "dataset-v0") -> bytes:
-    """Write and verify a file for a download. A folder is named `stem`, and comes as a zip."""
+    """Export to memory, for a download. An export that is a folder is named `stem` and returned as a zip."""
     with TemporaryDirectory() as folder:
         write_plan(plan, path := Path(folder, stem + FORMATS[plan.format].suffixes[0]))
         if path.is_file():

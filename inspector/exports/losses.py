@@ -1,4 +1,4 @@
-"""Sentences for what a dataset has and a target does not hold. Each list is empty if nothing is lost."""
+"""Messages about data that an export leaves out. Each function returns an empty list if nothing is lost."""
 
 from collections.abc import Collection
 from typing import Any
@@ -10,7 +10,7 @@ from inspector.core.dataset import Dataset
 from inspector.core.display import count, listed, number
 from inspector.core.indices import Mask
 from inspector.core.nested import leaves
-from inspector.exports.evidence import MEANINGS, evidence
+from inspector.exports.evidence import INCONSISTENCIES, inconsistent_columns
 
 
 def last_steps_text(ds: Dataset, episodes: Mask) -> str:
@@ -31,14 +31,14 @@ def lost_finals(ds: Dataset, kept: Mask | np.bool_ = np.False_) -> list[str]:
 
 def lost_starts(ds: Dataset) -> list[str]:
     n = int((~ds.has_start).sum())
-    note = f"An episode that may lack its start is not marked so, and will pass for whole: {count(n, 'episode')}."
+    note = f"An episode that may lack its start is not marked so, and will look complete: {count(n, 'episode')}."
     return [note] if n else []
 
 
-def lost_evidence(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
+def lost_inconsistencies(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
     return [
-        f"The source has {MEANINGS[name]}, which this export does not keep. Check the dataset first."
-        for name in evidence(ds)
+        f"The source has {INCONSISTENCIES[name]}, which this export does not keep. Run the checks before you export."
+        for name in inconsistent_columns(ds)
         if name not in kept
     ]
 
@@ -57,7 +57,7 @@ def lost_declarations(ds: Dataset, kept: Collection[str] = ()) -> list[str]:
 
 
 def narrowed_dtypes(ds: Dataset, batch: Batch) -> list[str]:
-    """Name the fields whose dtype in a batch cannot hold every value of the stored one."""
+    """Report the float fields that have less precision in the batch than in the dataset."""
     sources: dict[str, Any] = {"observation": ds.observations, "action": ds.actions, "reward": ds.rewards}
     changes: dict[str, None] = {}
     for role, source in sources.items():

@@ -1,4 +1,4 @@
-"""Everything that can be said about an export before a byte of it is written."""
+"""Plan an export: find its size, losses and errors before anything is written."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class Plan:
     format: str
     sources: tuple[str, ...]
     table: Table | None  # None for a library's own layout
-    arrays: Mapping[str, Column]  # what such a layout holds for each step, by its names
+    arrays: Mapping[str, Column]  # the per-step arrays of a library's layout, under the library's names
     n_rows: int
     size: int  # estimated bytes
     notes: Notes
@@ -39,7 +39,7 @@ class Plan:
 
 
 def plan_export(ds: Dataset, format: str, table: str = "steps", **options: Any) -> Plan:
-    """Work out an export without writing it. If it cannot be made, the InspectorError names what would work."""
+    """Plan an export without writing it. If the export is impossible, raise an error that names an alternative."""
     require_dataset(ds)
     require_choice("format", format, FORMATS)
     require_choice("table", table, TABLES)
@@ -68,17 +68,17 @@ def valid_text() -> Iterator[None]:
 
 def plan_table(ds: Dataset, format: str, name: str, options: dict[str, Any], table: Table) -> Plan:
     writer = import_module(f"inspector.exports.writers.{format}")
-    fit, manifest = writer.measure(table), manifest_text(ds, name, options, table.layout)
+    estimate, manifest = writer.estimate(table), manifest_text(ds, name, options, table.steps_schema)
     return Plan(
         format=format,
         sources=ds.source_paths,
         table=table,
         arrays={},
         n_rows=table.n_rows,
-        size=fit.size + len(manifest),
-        notes=table_notes(ds, table) + Notes(fit.losses, (), fit.assumptions),
+        size=estimate.size + len(manifest),
+        notes=table_notes(ds, table) + Notes(estimate.losses, (), estimate.assumptions),
         write=lambda path: writer.write(table, path, manifest),
-        verify=None if table.layout is None else partial(verify_steps, ds, table),
+        verify=None if table.steps_schema is None else partial(verify_steps, ds, table),
     )
 
 

@@ -1,4 +1,4 @@
-"""Columns that follow from the episodes' offsets alone, and so take no memory."""
+"""Columns that are computed from the episode offsets on demand, and so take no memory."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class StepNumbers(EpisodeNumbers):
 
 
 class LastStepFlags(Column):
-    """True on the last step of these episodes."""
+    """A bool column that is True on the last step of each episode that the mask `episodes` selects."""
 
     direct = True
 

@@ -1,4 +1,4 @@
-"""Where an export came from, with none of this machine's directories and no secrets from a URL."""
+"""Build an export's manifest. It records the sources, without local directories or the credentials in a URL."""
 
 import json
 import re
@@ -12,11 +12,13 @@ from inspector.containers.described.manifest import FORMAT_VERSION
 from inspector.core.dataset import Dataset
 from inspector.core.version import __version__
 
-# The folders of an absolute path or a URL, where one stands in a sentence.
+# Matches the directory part of an absolute path or URL inside a sentence.
 _FOLDERS = re.compile(r"""(?<![^\s'"(\[=])(?:\w+://|~?/|[A-Za-z]:\\)(?:[^\s'"]*[/\\])?(?=[^\s/\\])""")
 
 
-def manifest_text(ds: Dataset, contents: str, options: Mapping[str, Any], layout: Mapping[str, Any] | None) -> str:
+def manifest_text(
+    ds: Dataset, contents: str, options: Mapping[str, Any], steps_schema: Mapping[str, Any] | None
+) -> str:
     """Write the manifest as one line of JSON. `contents` names the table, or the library whose layout the file has."""
     names = {source: _file_name(source) for source in sorted(ds.sources, key=len, reverse=True)}
 
@@ -46,7 +48,7 @@ def manifest_text(ds: Dataset, contents: str, options: Mapping[str, Any], layout
         "assumptions": cleaned(ds.assumptions),
         "left_out": {cleaned(name): cleaned(reason) for name, reason in ds.left_out.items()},
         "history": cleaned(ds.history),
-        **(layout or {}),
+        **(steps_schema or {}),
     }
     return json.dumps(manifest, separators=(",", ":"), default=np.generic.item)
 

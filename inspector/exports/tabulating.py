@@ -1,4 +1,4 @@
-"""A dataset as a table: by name, in memory, or just its first rows."""
+"""`inspector.table`: build a table by name, and turn it or its first rows into a DataFrame."""
 
 from collections.abc import Collection, Mapping
 from importlib import import_module
@@ -13,7 +13,7 @@ from inspector.core.display import shape_text
 from inspector.core.errors import LimitError, OptionError, require_choice
 from inspector.exports.catalog import TABLES
 from inspector.exports.notes import Notes, source_notes
-from inspector.exports.tables.table import Sparse, Table, values_of
+from inspector.exports.tables.table import SparseCells, Table, values_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,15 +31,17 @@ _BUILDERS = {
 
 
 def table(ds: Dataset, table: str = "steps", **options: Any) -> "pd.DataFrame":
-    """Build one of the export tables in memory. Its losses are raised as warnings, as by `export`.
+    """Build an export table as a pandas DataFrame. Each loss and assumption is raised as an InspectorWarning.
 
     Args:
         ds: The dataset.
-        table: What a row is, such as "steps", "episodes", "statistics" or "windows".
-        **options: Those of the table, such as `gamma` or `context`.
+        table: What a row is: "steps", "episodes", "statistics", "transitions", "padded", "windows",
+            "reagent-pre-timeline" or "reagent-timeline".
+        **options: Options of the table, such as `gamma` for episodes or `context` for windows.
 
     Returns:
-        A DataFrame with a row for each step, episode or window. A vector stays an array in its cell.
+        A DataFrame, with n_steps rows for "steps" and n_episodes rows for "episodes". A vector stays an array in its
+        cell, so np.stack(frame["observation"]) has shape (n_steps, *observation_shape).
 
     Example:
         >>> len(inspector.table(ds, "episodes")) == ds.n_episodes
@@ -52,13 +54,13 @@ def table(ds: Dataset, table: str = "steps", **options: Any) -> "pd.DataFrame":
             "Select fewer episodes, or write it to a file with inspector.export."
         )
     table_notes(ds, rows).warn()
-    return _frame(rows, rows.n_rows)
+    return _to_dataframe(rows, rows.n_rows)
 
 
 def build_table(ds: Dataset, name: str, options: Mapping[str, Any]) -> Table:
     require_dataset(ds)
     require_choice("table", name, TABLES)
-    if name in KINDS:  # it takes every option of the function that makes its batches, which checks them
+    if name in KINDS:  # the batch function validates these options
         return import_module("inspector.exports.tables.batches").batch_table(ds, name, **options)
     require_known(options, TABLES[name].options, f"The {name} table")
     module, function = _BUILDERS[name]
@@ -67,10 +69,10 @@ def build_table(ds: Dataset, name: str, options: Mapping[str, Any]) -> Table:
 
 def preview(table: Table, rows: int = 10) -> "pd.DataFrame":
     """Read the first rows, with each vector, map or list cut to a short text."""
-    frame = _frame(table, min(rows, table.n_rows))
+    frame = _to_dataframe(table, min(rows, table.n_rows))
     for name in frame.columns:
         if frame[name].dtype == object:
-            frame[name] = [_short(cell) for cell in frame[name]]
+            frame[name] = [_abbreviate(cell) for cell in frame[name]]
     return frame
 
 
@@ -84,7 +86,7 @@ def table_notes(ds: Dataset, table: Table) -> Notes:
     return source_notes(ds) + Notes(table.losses, (), table.assumptions)
 
 
-def _frame(table: Table, n_rows: int) -> "pd.DataFrame":
+def _to_dataframe(table: Table, n_rows: int) -> "pd.DataFrame":
     import pandas as pd
 
     columns = {}
@@ -94,20 +96,22 @@ def _frame(table: Table, n_rows: int) -> "pd.DataFrame":
             values = np.fromiter(values.to_pylist(maps_as_pydicts="strict"), object, len(values))
         elif values.ndim > 1:
             values = np.fromiter(values.copy(), object, len(values))
-        if isinstance(cells, Sparse):
-            spread = np.full(n_rows, None, object)
-            spread[cells.places] = values
-            values = spread
+        if isinstance(cells, SparseCells):
+            filled = np.full(n_rows, None, object)
+            filled[cells.rows] = values
+            values = filled
         columns[name] = values
     return pd.DataFrame(columns)
 
 
-def _short(cell: Any) -> str:
+def _abbreviate(cell: Any) -> str:
     if isinstance(cell, np.ndarray):
         shape = f"  ({shape_text(cell.shape)})" if cell.size > _PREVIEW_VALUES or cell.ndim > 1 else ""
-        return _short(cell.flat[: _PREVIEW_VALUES + 1].tolist()) + shape
+        return _abbreviate(cell.flat[: _PREVIEW_VALUES + 1].tolist()) + shape
     if isinstance(cell, dict | list):
-        items = [f"{key}: {_short(cell[key])}" if isinstance(cell, dict) else _short(key) for key in list(cell)[:9]]
+        items = [
+            f"{key}: {_abbreviate(cell[key])}" if isinstance(cell, dict) else _abbreviate(key) for key in list(cell)[:9]
+        ]
         text = ", ".join(items[:_PREVIEW_VALUES] + ["…"] * (len(items) > _PREVIEW_VALUES))
         return f"{{{text}}}" if isinstance(cell, dict) else f"[{text}]"
     return "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell)

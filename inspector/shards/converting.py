@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, OptionError, ReadError
 from inspector.exports.catalog import FORMATS, format_of
-from inspector.exports.evidence import evidence, keep_evidence
+from inspector.exports.evidence import inconsistent_columns, set_inconsistent_columns
 from inspector.exports.exporting import write_plan
 from inspector.exports.notes import Notes, source_notes
 from inspector.exports.planning import Plan, plan_export, plan_table, valid_text
@@ -134,7 +134,7 @@ def _evidence_of(scratch: Scratch, group: Group) -> list[str]:
     """List the stored flags and counters that a group's export must keep, so that all files get the same columns."""
     receipt = Receipt(scratch, group)
     if (names := receipt.read()) is None:
-        receipt.write(names := list(evidence(group.open())))
+        receipt.write(names := list(inconsistent_columns(group.open())))
     return names
 
 
@@ -162,7 +162,7 @@ def _plan(ds: Dataset, job: _Job) -> Plan:
     if FORMATS[format].library:
         return plan_export(ds, format, name, **options)
     if name == "steps":
-        keep_evidence(ds, job.evidence)
+        set_inconsistent_columns(ds, job.evidence)
     with valid_text():
         return plan_table(ds, format, name, options, _numbered_from(build_table(ds, name, options), job.first_episode))
 

@@ -87,7 +87,7 @@ class TestEveryWriter:
 
     def test_a_newer_version_is_refused(self, tmp_path, format, monkeypatch):
         monkeypatch.setattr(provenance, "FORMAT_VERSION", 2)
-        with pytest.raises(InspectorError, match=r"format version 2.*pip install --upgrade"):
+        with pytest.raises(InspectorError, match=r"format version 2.*Get a newer rl-inspect"):
             reopened(plain(), tmp_path, format)
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.command(cls=flags.Command, params=[*flags.DATASET, *flags.SHARDING, *flags.TABULATING])
 @flags.output_option
-@click.option("--to", **flags.one_of(list(FORMATS), "The format. By default, that of OUT's suffix.", "FORMAT"))
+@click.option("--to", **flags.one_of(list(FORMATS), "The output format. By default, OUT's suffix decides.", "FORMAT"))
 @click.option("--table", default="steps", **flags.one_of(list(TABLES), "What a row is. By default a step.", "TABLE"))
 @flags.overwrite_option
 @click.option("--no-verify", is_flag=True, help="Do not read the result back to compare it with the data.")
@@ -42,23 +42,23 @@ def command(output: str, to: str | None, table: str, overwrite: bool, no_verify:
     if is_sharded(values):
         from inspector.shards.converting import Target
 
-        with _about_the_target():
+        with _output_errors():
             sharded_target = Target.of(path, to, table, options, not no_verify)
         _convert_shards(values, output, sharded_target, overwrite)
         return
-    with _about_the_target():  # before a load that may take minutes
+    with _output_errors():  # fail now, not after a load that may take minutes
         target = format_of(path, to)
         check_destination(path, request.sources, overwrite)
     ds = open_dataset(request).ds
-    with _about_the_target(), terminal.progress():
+    with _output_errors(), terminal.progress():
         plan = plan_export(ds, target, table, **options)
     _print_notes(plan.notes, ds)
     terminal.note(f"{output} as {target}, {count(plan.n_rows, 'row')}, about {size_text(plan.size)}", "writing:")
-    with _about_the_target(), terminal.progress():
+    with _output_errors(), terminal.progress():
         written = write_plan(plan, path, overwrite=overwrite, verify=not no_verify)
     contents = f"{count(ds.n_episodes, 'episode')}, {count(ds.n_steps, 'step')}"
-    proof = " Read back, and equal." if written.verified else ""
-    terminal.line(f"Wrote {output} ({size_text(written.size)}) from {contents}.{proof}")
+    verified = " Read back, and equal." if written.verified else ""
+    terminal.line(f"Wrote {output} ({size_text(written.size)}) from {contents}.{verified}")
 
 
 def _convert_shards(values: Mapping[str, Any], output: str, target: "Target", overwrite: bool) -> None:
@@ -68,7 +68,7 @@ def _convert_shards(values: Mapping[str, Any], output: str, target: "Target", ov
     from inspector.shards.staging import check_folder
 
     folder = check_folder(Path(output).expanduser(), values["sources"], overwrite)
-    with open_shards(values) as sharded, _about_the_target(), terminal.progress():
+    with open_shards(values) as sharded, _output_errors(), terminal.progress():
         done = convert_shards(sharded, folder, target, overwrite)
     _print_notes(done.notes, sharded.whole)
     if done.n_resumed:
@@ -81,23 +81,24 @@ def _convert_shards(values: Mapping[str, Any], output: str, target: "Target", ov
 
 
 def _print_notes(notes: "Notes", ds: "Dataset") -> None:
-    """Print every loss, and the other notes unless they were printed when the dataset was opened."""
+    """Print every loss, and the warnings and assumptions that loading has not printed already."""
     for label, colour, texts in (("assumed:", "cyan", notes.assumptions), ("warning:", "yellow", notes.warnings)):
         for text in texts:
             if text not in ds.assumptions:
-                terminal.note(with_flags(_as_target(text)), label, colour)
+                terminal.note(with_flags(_format_as_to(text)), label, colour)
     for loss in notes.losses:
-        terminal.note(with_flags(loss if loss in ds.assumptions else _as_target(loss)), "not kept:", "yellow")
+        terminal.note(with_flags(loss if loss in ds.assumptions else _format_as_to(loss)), "not kept:", "yellow")
 
 
 @contextmanager
-def _about_the_target() -> Iterator[None]:
+def _output_errors() -> Iterator[None]:
+    """Make the errors of this block name the flag --to instead of --format."""
     try:
         yield
     except InspectorError as error:
-        raise InspectorError(_as_target(str(error))) from error
+        raise InspectorError(_format_as_to(str(error))) from error
 
 
-def _as_target(message: str) -> str:
-    """Loading and exporting both have a `format`. Here it is the flag --to, not --format."""
+def _format_as_to(message: str) -> str:
+    """Replace `format` with `to`. On the command line, --format is the input's format and --to is the output's."""
     return message.replace("`format`", "`to`")

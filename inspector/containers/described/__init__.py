@@ -1,6 +1,6 @@
-"""Tables that state the dtype and shape of each column, as our exports do. They are read with no guessing.
+"""Readers for tables that we exported, whose manifest gives the dtype and shape of each column.
 
-An ordinary reader would take the text "007" for a number, and could not tell float32 from float64.
+The general readers have to guess: they would take the text "007" for a number, and float32 for float64.
 """
 
 import re
@@ -9,7 +9,7 @@ from importlib import import_module
 from inspector.containers.files import File, reading
 from inspector.containers.tree import Tree
 
-_STARTS = {
+_FIRST_BYTES = {
     "parquet": rb"PAR1",
     "xlsx": rb"PK\x03\x04",
     "csv": rb'"?episode"?,"?step"?,',
@@ -18,9 +18,9 @@ _STARTS = {
 
 
 def read_described(file: File) -> Tree | None:
-    """The table, with its parsed manifest among the attributes. None if the file has none, or no longer fits it."""
+    """Read an exported table, with the manifest in its `attrs`. Return None if no manifest matches the columns."""
     head = file.head(64)
-    for kind, start in _STARTS.items():
+    for kind, start in _FIRST_BYTES.items():
         if re.match(start, head):
             with reading(file, "an export"):
                 return import_module(f"{__name__}.{kind}").read(file)

@@ -11,8 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from inspector.containers.described.gathering import Cells, description, first_columns, gathered, split_header
-from inspector.containers.described.manifest import FORMULA_START, MANIFEST, Field
+from inspector.containers.described.gathering import (
+    CellReader,
+    concatenate_batches,
+    first_columns,
+    parse_steps_manifest,
+    split_header,
+)
+from inspector.containers.described.manifest import FORMULA_START, MANIFEST, TableField
 from inspector.containers.files import File
 from inspector.containers.tree import Tree
 from inspector.core.indices import Array, Indices
@@ -34,16 +40,16 @@ def read(file: File) -> Tree | None:
             n_quotes += line.count(b'"')
         cell = _MANIFEST_CELL.search(line)
         block_bytes = max(_BLOCK_BYTES, 8 * stream.tell())
-    if cell is None or (described := description(cell[1].replace(b'""', b'"'), file)) is None:
+    if cell is None or (described := parse_steps_manifest(cell[1].replace(b'""', b'"'), file)) is None:
         return None
     manifest, fields = described
     names = [re.sub(_ESCAPED, r"\1", name, flags=re.ASCII) for name in next(csv.reader([header.decode()]))]
     if names[:-1] != split_header(fields, file):
         return None
-    return gathered(manifest, fields, _batches(file, fields, names, block_bytes))
+    return concatenate_batches(manifest, fields, _batches(file, fields, names, block_bytes))
 
 
-def _batches(file: File, fields: list[Field], names: list[str], block_bytes: int) -> Iterator[Cells]:
+def _batches(file: File, fields: list[TableField], names: list[str], block_bytes: int) -> Iterator[CellReader]:
     types = [kind for field in fields for kind in [_arrow_type(field)] * field.width]
     firsts = first_columns(fields)
     with pa.OSFile(bytes(file.local_path())) as stream:
@@ -58,11 +64,11 @@ def _batches(file: File, fields: list[Field], names: list[str], block_bytes: int
             yield partial(_cells, batch, firsts)
 
 
-def _arrow_type(field: Field) -> Any:
+def _arrow_type(field: TableField) -> Any:
     return pa.string() if field.is_text else pa.from_numpy_dtype(np.float32 if field.dtype == "f2" else field.dtype)
 
 
-def _cells(batch: Any, firsts: dict[Field, int], field: Field, rows: Indices | None) -> Array:
+def _cells(batch: Any, firsts: dict[TableField, int], field: TableField, rows: Indices | None) -> Array:
     n_rows = batch.num_rows if rows is None else len(rows)
     if not n_rows or not field.width:
         return np.empty((n_rows, *field.shape), field.dtype)

@@ -1,4 +1,4 @@
-"""Typed columns from batches of rows."""
+"""Build typed columns from batches of rows. The CSV, JSON Lines and xlsx readers share this."""
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
@@ -6,37 +6,50 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from inspector.containers.described.manifest import MANIFEST, Field, fields_of, parse_manifest, require_known_version
+from inspector.containers.described.manifest import (
+    MANIFEST,
+    TableField,
+    fields_of,
+    parse_manifest,
+    require_known_version,
+)
 from inspector.containers.files import File
 from inspector.containers.limits import require_fields
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.indices import Array, Indices
 
-# Gives one batch's cells of a field, on these rows or on all. Empty cells of a marker read as false or "".
-Cells: TypeAlias = Callable[[Field, Indices | None], Array]
+# Returns a field's values in one batch: for the given rows, or for all rows if None.
+# In a marker column (see `TableField.only_where`), an empty cell reads as False or "".
+CellReader: TypeAlias = Callable[[TableField, Indices | None], Array]
 
 
-def description(text: object, file: File) -> tuple[dict[str, Any], list[Field]] | None:
-    """The manifest and its fields, if this is one that describes columns."""
+def parse_steps_manifest(text: object, file: File) -> tuple[dict[str, Any], list[TableField]] | None:
+    """Parse the manifest and its fields. Return None if `text` is not the manifest of a steps table."""
     if (manifest := parse_manifest(text)) is None:
         return None
     require_known_version(manifest, file.name)
     return (manifest, fields_of(manifest)) if "columns" in manifest else None
 
 
-def split_header(fields: list[Field], file: File) -> list[str]:
+def split_header(fields: list[TableField], file: File) -> list[str]:
+    """List the column names of a CSV or xlsx file, in which each element of a vector has its own column."""
     require_fields(sum(field.width for field in fields), file.name)
     return [name for field in fields for name in field.split_names()]
 
 
-def first_columns(fields: list[Field]) -> dict[Field, int]:
-    """Where each field begins among the columns of `split_header`."""
+def first_columns(fields: list[TableField]) -> dict[TableField, int]:
+    """Find the index of each field's first column in `split_header`."""
     return dict(zip(fields, accumulate((field.width for field in fields), initial=0), strict=False))
 
 
-def gathered(manifest: dict[str, Any], fields: list[Field], batches: Iterable[Cells]) -> Tree | None:
-    """None if a cell is not of its column's type, as after an edit. The ordinary reader then says what it finds."""
+def concatenate_batches(
+    manifest: dict[str, Any], fields: list[TableField], batches: Iterable[CellReader]
+) -> Tree | None:
+    """Concatenate the batches into columns.
+
+    Return None if an edited cell no longer has its column's type. The caller then falls back on the general reader.
+    """
     markers = {field.only_where for field in fields}
     pieces = {field.name: [np.empty((0, *field.shape), field.dtype)] for field in fields}
     try:
@@ -53,8 +66,8 @@ def table_tree(manifest: dict[str, Any], columns: Mapping[str, Column]) -> Tree:
     return Tree(columns, "table", {MANIFEST: manifest})
 
 
-def typed(values: Array, field: Field) -> Array:
-    """Python values in the field's dtype. Numbers that the file could not hold are text, such as "NaN"."""
+def cast_cells(values: Array, field: TableField) -> Array:
+    """Cast Python values to the field's dtype, or raise ValueError. Text such as "NaN" is parsed as a number."""
     values = values.reshape(len(values), *field.shape)
     if field.is_text:
         if set(map(type, values.flat)) - {str}:

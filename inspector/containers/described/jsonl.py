@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.described.gathering import Cells, description, gathered, typed
-from inspector.containers.described.manifest import MANIFEST, Field
+from inspector.containers.described.gathering import CellReader, cast_cells, concatenate_batches, parse_steps_manifest
+from inspector.containers.described.manifest import MANIFEST, TableField
 from inspector.containers.files import File
 from inspector.containers.tree import Tree
 from inspector.core.indices import Array, Indices
@@ -22,12 +22,12 @@ def read(file: File) -> Tree | None:
         first = stream.readline(_LINE_BYTES)
     if f'"{MANIFEST}":'.encode() not in first:
         return None
-    if (described := description(json.loads(first).get(MANIFEST), file)) is None:
+    if (described := parse_steps_manifest(json.loads(first).get(MANIFEST), file)) is None:
         return None
-    return gathered(*described, _batches(file, {field.name for field in described[1]}))
+    return concatenate_batches(*described, _batches(file, {field.name for field in described[1]}))
 
 
-def _batches(file: File, names: set[str]) -> Iterator[Cells]:
+def _batches(file: File, names: set[str]) -> Iterator[CellReader]:
     with file.open_whole() as stream:
         while lines := stream.readlines(_BATCH_BYTES):
             records = json.loads(b"[" + b",".join(line for line in lines if not line.isspace()) + b"]")
@@ -36,8 +36,8 @@ def _batches(file: File, names: set[str]) -> Iterator[Cells]:
             yield partial(_cells, records)
 
 
-def _cells(records: list[dict[str, Any]], field: Field, rows: Indices | None) -> Array:
+def _cells(records: list[dict[str, Any]], field: TableField, rows: Indices | None) -> Array:
     values = [record[field.name] for record in (records if rows is None else map(records.__getitem__, rows))]
     if rows is None and field.only_where and field.is_text:
         values = [value or "" for value in values]
-    return typed(np.array(values, object), field)
+    return cast_cells(np.array(values, object), field)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inspector.containers.described.gathering import description, table_tree
-from inspector.containers.described.manifest import MANIFEST, Field
+from inspector.containers.described.gathering import parse_steps_manifest, table_tree
+from inspector.containers.described.manifest import MANIFEST, TableField
 from inspector.containers.files import File, reading
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_memory, require_plausible
@@ -18,16 +18,18 @@ from inspector.core.indices import Array, Indices, offsets_of
 
 
 def read(file: File) -> Tree | None:
-    parquet = _shared(file)[0]
+    parquet = _cached_reader(file)[0]
     metadata, schema = parquet.metadata, parquet.schema_arrow
-    if (described := description((schema.metadata or {}).get(MANIFEST.encode()), file)) is None:
+    if (described := parse_steps_manifest((schema.metadata or {}).get(MANIFEST.encode()), file)) is None:
         return None
     manifest, fields = described
-    if [(f.name, *_element(f.type)) for f in schema] != [(f.name, _arrow_type(f), len(f.shape)) for f in fields]:
+    if [(f.name, *_element_type_and_depth(f.type)) for f in schema] != [
+        (f.name, _arrow_type(f), len(f.shape)) for f in fields
+    ]:
         return None
     groups, numbers = range(metadata.num_row_groups), {field.name: number for number, field in enumerate(fields)}
     offsets = {None: offsets_of([metadata.row_group(group).num_rows for group in groups])} | {
-        marker: offsets_of([_count_marked(_cells(file, group, numbers[marker])) for group in groups])
+        marker: offsets_of([_count_marked(_read_column(file, group, numbers[marker])) for group in groups])
         for marker in {field.only_where for field in fields}
         if marker is not None
     }
@@ -36,7 +38,7 @@ def read(file: File) -> Tree | None:
 
 
 class _RowGroups(BlockColumn):
-    def __init__(self, file: File, number: int, field: Field, offsets: Indices) -> None:
+    def __init__(self, file: File, number: int, field: TableField, offsets: Indices) -> None:
         super().__init__(offsets, field.shape, field.dtype)
         require_plausible(self.shape, self.dtype.itemsize, file.stored_size, file.name)
         self.file, self.number, self.field = file, number, field
@@ -45,7 +47,7 @@ class _RowGroups(BlockColumn):
         n_rows = int(self.offsets[block + 1] - self.offsets[block])
         require_memory(n_rows * self.row_bytes, self.file.name, self.file.stored_size)
         with reading(self.file, "a Parquet file"):
-            array = _cells(self.file, block, self.number)
+            array = _read_column(self.file, block, self.number)
             array = array.drop_null() if self.field.only_where else array
             for _ in self.row_shape:
                 array = array.flatten()
@@ -54,8 +56,8 @@ class _RowGroups(BlockColumn):
             return np.array(array.to_numpy(zero_copy_only=False)).reshape(n_rows, *self.row_shape)
 
 
-def _shared(file: File) -> tuple[Any, threading.Lock]:
-    """Share one reader between the columns, because opening it takes time for every column of the file."""
+def _cached_reader(file: File) -> tuple[Any, threading.Lock]:
+    """Return the file's cached reader and its lock. Opening a reader per column would be slow for wide tables."""
 
     def open_reader() -> tuple[Any, threading.Lock]:
         stream = pa.OSFile(bytes(file.local_path()))
@@ -64,8 +66,8 @@ def _shared(file: File) -> tuple[Any, threading.Lock]:
     return HANDLES.get((file.key, "described parquet"), open_reader)
 
 
-def _cells(file: File, group: int, number: int) -> Any:
-    parquet, lock = _shared(file)
+def _read_column(file: File, group: int, number: int) -> Any:
+    parquet, lock = _cached_reader(file)
     with lock:  # by position, because a name with a dot would be taken for a path
         return parquet.reader.read_row_group(group, [number], use_threads=False).column(0).combine_chunks()
 
@@ -74,11 +76,11 @@ def _count_marked(marker: Any) -> int:
     return marker.true_count if pa.types.is_boolean(marker.type) else len(marker) - marker.null_count
 
 
-def _element(kind: Any, depth: int = 0) -> tuple[Any, int]:
-    """The type inside nested lists, and how deep it lies."""
+def _element_type_and_depth(kind: Any, depth: int = 0) -> tuple[Any, int]:
+    """Return the element type of nested Arrow lists, and the depth of the nesting."""
     is_list = pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
-    return _element(kind.value_type, depth + 1) if is_list else (kind, depth)
+    return _element_type_and_depth(kind.value_type, depth + 1) if is_list else (kind, depth)
 
 
-def _arrow_type(field: Field) -> Any:
+def _arrow_type(field: TableField) -> Any:
     return pa.string() if field.is_text else pa.from_numpy_dtype(field.dtype)

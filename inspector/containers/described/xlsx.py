@@ -5,8 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from inspector.containers.described.gathering import description, first_columns, gathered, split_header, typed
-from inspector.containers.described.manifest import MANIFEST, Field
+from inspector.containers.described.gathering import (
+    cast_cells,
+    concatenate_batches,
+    first_columns,
+    parse_steps_manifest,
+    split_header,
+)
+from inspector.containers.described.manifest import MANIFEST, TableField
 from inspector.containers.files import File
 from inspector.containers.limits import require_memory
 from inspector.containers.tree import Tree
@@ -22,14 +28,14 @@ def read(file: File) -> Tree | None:
 
     with file.open_whole() as stream, CalamineWorkbook.from_filelike(stream) as book:
         text = "".join(str(row[0]) for row in book.get_sheet_by_name(MANIFEST).iter_rows())
-        if (described := description(text, file)) is None or len(book.sheet_names) != 2:
+        if (described := parse_steps_manifest(text, file)) is None or len(book.sheet_names) != 2:
             return None
         manifest, fields = described
         rows = book.get_sheet_by_index(0).iter_rows()
         if next(rows, None) != split_header(fields, file):
             return None
         cells = np.array(list(rows), object)
-    return gathered(manifest, fields, [partial(_cells, cells, first_columns(fields))] if len(cells) else [])
+    return concatenate_batches(manifest, fields, [partial(_cells, cells, first_columns(fields))] if len(cells) else [])
 
 
 def _has_manifest_sheet(file: File) -> bool:
@@ -41,5 +47,5 @@ def _has_manifest_sheet(file: File) -> bool:
             return f'name="{MANIFEST}"'.encode() in index.read(_INDEX_BYTES)
 
 
-def _cells(cells: Array, firsts: dict[Field, int], field: Field, rows: Indices | None) -> Array:
-    return typed(cells[slice(None) if rows is None else rows, firsts[field] : firsts[field] + field.width], field)
+def _cells(cells: Array, firsts: dict[TableField, int], field: TableField, rows: Indices | None) -> Array:
+    return cast_cells(cells[slice(None) if rows is None else rows, firsts[field] : firsts[field] + field.width], field)

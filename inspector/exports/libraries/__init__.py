@@ -1,17 +1,17 @@
-"""Libraries' own formats. Each is a module whose `prepare(ds, **options)` gives a LibraryExport, or refuses."""
+"""Other libraries' formats. Each module's `prepare(ds, **options)` returns a LibraryExport or raises OptionError."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inspector.exports.adapting import Adapted
+from inspector.exports.adapting import AdaptedDataset
 
 
 @dataclass(eq=False)
 class LibraryExport(ABC):
-    adapted: Adapted
-    columns: dict[str, Any]  # what it holds for each step, under the library's names
+    adapted: AdaptedDataset
+    columns: dict[str, Any]  # the per-step arrays, under the library's names
     size: int  # estimated bytes
 
     @abstractmethod

@@ -14,15 +14,15 @@ from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.indices import Mask
 from inspector.core.nested import leaves
-from inspector.exports.adapting import Adapted
-from inspector.exports.libraries.hdf5 import DATASET_BYTES, Entry, Hdf5Export
-from inspector.exports.libraries.shared import by_episode, concatenated, total_bytes, with_axis
+from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.libraries.hdf5 import DATASET_BYTES, Hdf5Export, Hdf5Node
+from inspector.exports.libraries.shared import at_least_2d, by_episode, concatenated, total_bytes
 from inspector.exports.losses import (
     last_steps_text,
     lost_declarations,
-    lost_evidence,
     lost_extras,
     lost_finals,
+    lost_inconsistencies,
     lost_starts,
 )
 
@@ -30,7 +30,7 @@ _VERSION = "2.1"
 _COLUMNS = ("observations", "actions", "rewards", "terminated")
 _ACTIONS, _REWARDS = "actions_{episode}", "rewards_{episode}"
 _FIXED_BYTES = 6_000
-_MOST_CHANNELS = 4
+_MAX_CHANNELS = 4
 
 
 def prepare(
@@ -38,9 +38,9 @@ def prepare(
 ) -> Hdf5Export:
     if not isinstance(closing_row, bool):
         raise OptionError(f"`closing_row` must be true or false, not {closing_row!r}.")
-    adapted = Adapted(ds, "d3rlpy").with_actions().with_plain("actions").with_numbers()
-    adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_evidence(ds), *lost_declarations(ds)]
-    ds = adapted.with_rewards(missing_rewards).with_ends(unknown_end).ds
+    adapted = AdaptedDataset(ds, "d3rlpy").with_actions().with_single_array("actions").with_numeric_fields()
+    adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_inconsistencies(ds), *lost_declarations(ds)]
+    ds = adapted.with_rewards(missing_rewards).with_end_reasons(unknown_end).ds
     closed = ds.ended(End.TRUNCATED) & ds.has_final & closing_row
     _note_last_steps(adapted, closed)
     adapted.warnings += _wrong_action_space(ds)
@@ -48,25 +48,27 @@ def prepare(
     suffixes = [f"_{number}" for number in range(len(observations))] if isinstance(ds.observations, dict) else [""]
     if suffixes != [""] and [f"_{key}" for key in observations] != suffixes:
         adapted.losses.append(f"Observations become a tuple without their keys, in the order {listed(observations)}.")
-    if any(c.ndim == 4 and c.shape[3] <= _MOST_CHANNELS < c.shape[1] for c in observations.values()):
-        adapted.warnings.append("Images keep their channels last. d3rlpy's own encoders expect them first.")
+    if any(c.ndim == 4 and c.shape[3] <= _MAX_CHANNELS < c.shape[1] for c in observations.values()):
+        adapted.warnings.append(
+            "Images keep their channels last, but d3rlpy's encoders expect them first. Transpose them for training."
+        )
 
-    # Keyed by the name of a dataset, with a place for the episode's number.
+    # The keys are HDF5 dataset names, with a placeholder for the episode number.
     names = {key: f"observations_{{episode}}{suffix}" for key, suffix in zip(observations, suffixes, strict=True)}
-    columns = {names[key]: with_axis(column) for key, column in observations.items()}
-    columns |= {_ACTIONS: with_axis(ds.actions), _REWARDS: with_axis(ds.rewards)}
-    finals = {names[key]: with_axis(column) for key, column in leaves(ds.final_observations or {}) if closed.any()}
+    columns = {names[key]: at_least_2d(column) for key, column in observations.items()}
+    columns |= {_ACTIONS: at_least_2d(ds.actions), _REWARDS: at_least_2d(ds.rewards)}
+    finals = {names[key]: at_least_2d(column) for key, column in leaves(ds.final_observations or {}) if closed.any()}
     size = total_bytes({**columns, "finals": {**finals}}) + DATASET_BYTES * (len(columns) + 1) * ds.n_episodes
-    return Hdf5Export(adapted, columns, size + _FIXED_BYTES, partial(_entries, ds, columns, finals, closed))
+    return Hdf5Export(adapted, columns, size + _FIXED_BYTES, partial(_nodes, ds, columns, finals, closed))
 
 
-def _note_last_steps(adapted: Adapted, closed: Mask) -> None:
+def _note_last_steps(adapted: AdaptedDataset, closed: Mask) -> None:
     """Say which steps d3rlpy will not sample: its `transition_count` leaves out a truncated episode's last row."""
     ds = adapted.ds
     if (unseen := ds.ended(End.TRUNCATED) & ~closed).any():
-        remedy = "Set `closing_row` to train on those that have a final observation."
+        remedy = "Set `closing_row` to train on those steps, where the episode has a final observation."
         if not (unseen & ds.has_final).any():
-            remedy = "They have no final observation to end on."
+            remedy = "These episodes have no final observation, so `closing_row` cannot help."
         text = f"d3rlpy never trains on the last step of a truncated episode: {last_steps_text(ds, unseen)}. {remedy}"
         adapted.losses.insert(0, text)
     adapted.losses += lost_finals(ds, kept=closed)
@@ -78,7 +80,10 @@ def _note_last_steps(adapted: Adapted, closed: Mask) -> None:
 
 
 def _wrong_action_space(ds: Dataset) -> list[str]:
-    """Warn where `ReplayBuffer.load` guesses wrong. It takes whole numbers in episode 0 for a choice from 0 to max."""
+    """Warn if `ReplayBuffer.load` will guess the wrong action space.
+
+    If episode 0's actions are all whole numbers, d3rlpy assumes discrete actions from 0 to the highest one taken.
+    """
     actions: Any = ds.actions
     first, declared = actions[: int(ds.lengths[0])], ds.metadata.action_space
     if not np.array_equal(first, np.trunc(first)):
@@ -93,7 +98,7 @@ def _wrong_action_space(ds: Dataset) -> list[str]:
             "with action_space=ActionSpace.CONTINUOUS."
         ]
     if first[0].size > 1 or (taken := actions[:]).min() < 0:
-        return [f"{guess} each action for one choice counted from 0, which these are not."]
+        return [f"{guess} each action for one choice counted from 0, but these are vectors or negative."]
     if declared is not None and taken.max() < np.max(declared.high) < np.inf:
         size = int(np.max(declared.high)) + 1
         return [
@@ -103,9 +108,9 @@ def _wrong_action_space(ds: Dataset) -> list[str]:
     return []
 
 
-def _entries(
+def _nodes(
     ds: Dataset, columns: dict[str, Column], finals: dict[str, Column], closed: Mask, label: str
-) -> Iterator[Entry]:
+) -> Iterator[Hdf5Node]:
     yield "columns", ArrayColumn(np.array(_COLUMNS, object))
     yield "num_episodes", np.array(ds.n_episodes)
     yield "version", _VERSION

@@ -4,7 +4,7 @@ from typing import Any
 
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.exports.adapting import Adapted
+from inspector.exports.adapting import AdaptedDataset
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Hdf5Export
 from inspector.exports.libraries.shared import optional_next_observations, storable_extras, total_bytes
 from inspector.exports.losses import last_steps_text, lost_declarations, lost_starts
@@ -15,8 +15,15 @@ _FIXED_BYTES = 6_000
 
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> Hdf5Export:
-    adapted = Adapted(ds, "D4RL").with_actions().with_plain("observations", "actions").with_numbers()
-    ds = adapted.with_scalar_choices().with_rewards(missing_rewards).with_ends(unknown_end, open_tail=True).ds
+    adapted = (
+        AdaptedDataset(ds, "D4RL").with_actions().with_single_array("observations", "actions").with_numeric_fields()
+    )
+    ds = (
+        adapted.with_integer_actions()
+        .with_rewards(missing_rewards)
+        .with_end_reasons(unknown_end, last_may_be_open=True)
+        .ds
+    )
     adapted.losses += [*lost_starts(ds), *lost_declarations(ds)]
     skipped = ds.ended(End.TRUNCATED)
     skipped[-1] = True
@@ -33,7 +40,7 @@ def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str
         **optional_next_observations(adapted),
         "infos": storable_extras(adapted),
     }
-    entries = [("/".join(keys), column) for keys, column in keyed_leaves(columns)]
+    nodes = [("/".join(keys), column) for keys, column in keyed_leaves(columns)]
     return Hdf5Export(
-        adapted, columns, total_bytes(columns) + DATASET_BYTES * len(entries) + _FIXED_BYTES, lambda _: entries
+        adapted, columns, total_bytes(columns) + DATASET_BYTES * len(nodes) + _FIXED_BYTES, lambda _: nodes
     )

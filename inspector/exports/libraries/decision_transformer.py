@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.exports.adapting import Adapted
+from inspector.exports.adapting import AdaptedDataset
 from inspector.exports.libraries.pickled import PickleExport
 from inspector.exports.libraries.shared import by_episode, optional_next_observations, total_bytes
 from inspector.exports.losses import lost_declarations, lost_extras, lost_starts
@@ -19,9 +19,12 @@ _PATH_BYTES = 550  # the keys and array headers of one episode
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> PickleExport:
     adapted = (
-        Adapted(ds, "The Decision Transformer").with_actions().with_plain("observations", "actions").with_numbers()
+        AdaptedDataset(ds, "The Decision Transformer")
+        .with_actions()
+        .with_single_array("observations", "actions")
+        .with_numeric_fields()
     )
-    ds = adapted.with_rewards(missing_rewards).with_float_rewards().with_ends(unknown_end).ds
+    ds = adapted.with_rewards(missing_rewards).with_float_rewards().with_end_reasons(unknown_end).ds
     adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_declarations(ds)]
     columns: dict[str, Any] = {
         "observations": ds.observations,
@@ -30,7 +33,8 @@ def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str
         "rewards": ds.rewards,
         "terminals": LastStepFlags(ds, ds.ended(End.TERMINATED)),
     }
-    # An unset terminal says truncated only in the experiment's exact layout. A one-step path could be a batch of one.
+    # Our loader reads an unset terminal as truncated only if it recognises the experiment's exact layout. It may not
+    # in these cases (a one-step path looks like a batch of one), so store the time-outs too.
     if "next_observations" not in columns or columns["observations"].ndim == 1 or ds.lengths.min() == 1:
         columns["timeouts"] = LastStepFlags(ds, ds.ended(End.TRUNCATED))
     return PickleExport(

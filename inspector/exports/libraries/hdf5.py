@@ -1,4 +1,4 @@
-"""A library's HDF5 file, stated once as its entries, which are then written and read back."""
+"""Write and verify a library's HDF5 file from one list of its datasets and groups."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from inspector.core.indices import Array
 from inspector.core.progress import track
 from inspector.exports.libraries import LibraryExport
 from inspector.exports.tables.table import as_stored, stored_dtype
-from inspector.exports.verifying import mismatch, same_array
+from inspector.exports.verifying import same_array, verification_error
 from inspector.exports.writers.hdf5 import create, new_file, put
 
 DATASET_BYTES = 400  # the header and name of each dataset
@@ -24,20 +24,20 @@ class Group(NamedTuple):
     attributes: Mapping[str, int]
 
 
-# A path in the file, and what is there: a Column, an array, a text or a Group.
-Entry: TypeAlias = tuple[str, Any]
+# A path in the file, and its content: a Column, an array, a string or a Group.
+Hdf5Node: TypeAlias = tuple[str, Any]
 
 
 @dataclass(eq=False)
 class Hdf5Export(LibraryExport):
-    """A file may have millions of small datasets and groups, so those go through h5py's faster low-level calls."""
+    """An HDF5 export. Small datasets and groups use h5py's faster low-level API, since there may be millions."""
 
-    entries: Callable[[str], Iterable[Entry]]  # given the label for its progress
+    nodes: Callable[[str], Iterable[Hdf5Node]]  # takes the label of the progress bar
 
     def write(self, path: Path, manifest: str) -> None:
         with new_file(path, manifest) as file:
             root = file.id
-            for name, value in self.entries("Writing"):
+            for name, value in self.nodes("Writing"):
                 if _is_small(value):
                     _write_small(root, name, value)
                 elif isinstance(value, Group):
@@ -52,9 +52,9 @@ class Hdf5Export(LibraryExport):
     def verify(self, path: Path) -> None:
         with h5py.File(path, "r", locking=False) as file:
             root = file.id
-            for name, value in self.entries("Reading back"):
-                if not (_holds_small(root, name, value) if _is_small(value) else _holds(file, name, value)):
-                    raise mismatch(path, f"{name} differs")
+            for name, value in self.nodes("Reading back"):
+                if not (_small_matches(root, name, value) if _is_small(value) else _matches(file, name, value)):
+                    raise verification_error(path, f"{name} differs")
 
 
 def _chunks(rows: Array | Column, name: str, label: str) -> Iterator[tuple[int, Array]]:
@@ -78,8 +78,8 @@ def _space(shape: tuple[int, ...]) -> Any:
 
 
 @cache
-def _settings() -> tuple[Any, Any, Any]:
-    """Make the creation settings of a dataset, of a group and of the link to either."""
+def _property_lists() -> tuple[Any, Any, Any]:
+    """Create the HDF5 property lists for a dataset, a group and a link."""
     dataset, group = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5p.create(h5py.h5p.GROUP_CREATE)
     dataset.set_obj_track_times(False)
     group.set_obj_track_times(False)
@@ -90,20 +90,20 @@ def _settings() -> tuple[Any, Any, Any]:
 
 
 def _write_small(root: Any, name: str, array: Array) -> None:
-    kind, (settings, _, link) = _type(array.dtype), _settings()
+    kind, (settings, _, link) = _type(array.dtype), _property_lists()
     dataset = h5py.h5d.create(root, name.encode(), kind, _space(array.shape), settings, link)
     dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.asarray(array, order="C"), kind)
-    dataset.close()  # it writes its data only now, and could not report a failure if left to the garbage collector
+    dataset.close()  # HDF5 writes on close, and the garbage collector would swallow a failure
 
 
 def _write_group(root: Any, name: str, group: Group) -> None:
-    kind, (_, settings, link) = _type(np.dtype(np.int64)), _settings()
+    kind, (_, settings, link) = _type(np.dtype(np.int64)), _property_lists()
     node = h5py.h5g.create(root, name.encode(), link, settings)
     for key, value in group.attributes.items():
         h5py.h5a.create(node, key.encode(), kind, _space(())).write(np.array(value, np.int64), kind)
 
 
-def _holds_small(root: Any, name: str, array: Array) -> bool:
+def _small_matches(root: Any, name: str, array: Array) -> bool:
     dataset, kind = h5py.h5d.open(root, name.encode()), _type(array.dtype)
     if dataset.shape != array.shape or not kind.equal(dataset.get_type()):
         return False
@@ -111,7 +111,7 @@ def _holds_small(root: Any, name: str, array: Array) -> bool:
     return found.tobytes() == array.tobytes()
 
 
-def _holds(file: Any, name: str, value: Any) -> bool:
+def _matches(file: Any, name: str, value: Any) -> bool:
     if isinstance(value, Group):
         node = h5py.h5g.open(file.id, name.encode())
         return all(_attribute(node, key) == item for key, item in value.attributes.items())

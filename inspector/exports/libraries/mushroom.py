@@ -11,29 +11,39 @@ from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.following import next_observations
 from inspector.core.progress import track
-from inspector.exports.adapting import Adapted
+from inspector.exports.adapting import AdaptedDataset
 from inspector.exports.libraries.pickled import PickleExport
-from inspector.exports.libraries.shared import total_bytes, with_axis
-from inspector.exports.losses import lost_declarations, lost_evidence, lost_extras, lost_starts
+from inspector.exports.libraries.shared import at_least_2d, total_bytes
+from inspector.exports.losses import lost_declarations, lost_extras, lost_inconsistencies, lost_starts
 from inspector.exports.positions import LastStepFlags
 from inspector.exports.tables.table import CHUNK_BYTES
 
-_PICKLED_BYTES = 190  # what a step takes in the file beside its numbers
-_LIVE_BYTES = 500  # and as Python objects
+_PICKLED_BYTES = 190  # the overhead of one step in the file
+_LIVE_BYTES = 500  # the overhead of one step in memory
 
 
 def prepare(
     ds: Dataset, *, unknown_end: str | None = None, missing_final: str | None = None, missing_rewards: str | None = None
 ) -> PickleExport:
-    adapted = Adapted(ds, "MushroomRL").with_actions().with_plain("observations", "actions").with_numbers()
-    adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_evidence(ds, kept=["next_observations"])]
+    adapted = (
+        AdaptedDataset(ds, "MushroomRL")
+        .with_actions()
+        .with_single_array("observations", "actions")
+        .with_numeric_fields()
+    )
+    adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_inconsistencies(ds, kept=["next_observations"])]
     adapted.losses += lost_declarations(ds)
-    ds = adapted.with_rewards(missing_rewards).with_finals(missing_final).with_ends(unknown_end, open_tail=True).ds
+    ds = (
+        adapted.with_rewards(missing_rewards)
+        .with_final_observations(missing_final)
+        .with_end_reasons(unknown_end, last_may_be_open=True)
+        .ds
+    )
     columns: dict[str, Any] = {
-        "state": with_axis(ds.observations),
-        "action": with_axis(ds.actions),
+        "state": at_least_2d(ds.observations),
+        "action": at_least_2d(ds.actions),
         "reward": ds.rewards,
-        "next_state": with_axis(next_observations(ds)),
+        "next_state": at_least_2d(next_observations(ds)),
         "absorbing": LastStepFlags(ds, ds.ended(End.TERMINATED)),
         "last": LastStepFlags(ds, ~ds.ended(End.OPEN)),
     }

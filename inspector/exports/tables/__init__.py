@@ -1,1 +1,1 @@
-"""What rows an export has. A table knows nothing of the file that it goes into."""
+"""The rows and columns of each export table, independent of the file format."""

@@ -8,7 +8,7 @@ from inspector.analysis.labels import label_columns, label_values
 from inspector.analysis.returns import require_discount, returns
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
-from inspector.exports.tables.naming import Names
+from inspector.exports.tables.naming import ColumnNamer
 from inspector.exports.tables.steps import END_NAMES
 from inspector.exports.tables.table import Table, table_of_arrays
 
@@ -36,7 +36,7 @@ def episode_arrays(ds: Dataset, gamma: float, extras: str | Iterable[str] | None
         "end": END_NAMES[ds.end_codes],
         "complete": ds.complete,
     }
-    names = Names()
+    names = ColumnNamer()
     names.reserve([*columns, *_ORIGIN])
     added = extras if isinstance(extras, Iterable) and not isinstance(extras, str) else [extras] if extras else []
     for label in dict.fromkeys([*label_columns(ds), *added]):

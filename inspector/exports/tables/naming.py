@@ -9,12 +9,12 @@ from inspector.core.nested import Nested
 
 T = TypeVar("T")
 
-_UNFIT = re.compile(r"[/\\\x00-\x1f]")  # a slash would make a folder in npz, and a group in HDF5
+_FORBIDDEN = re.compile(r"[/\\\x00-\x1f]")  # a slash would make a folder in npz, and a group in HDF5
 _LAST_INDEX = re.compile(r"_\d+$")
 
 
 def keyed_leaves(value: Nested[T], keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], T]]:
-    """Each leaf with the keys that lead to it, which a dotted name does not tell when a key has a dot."""
+    """Yield each leaf with its tuple of keys. A dotted name would be ambiguous if a key contains a dot."""
     if isinstance(value, dict):
         for key, child in value.items():
             yield from keyed_leaves(child, (*keys, key))
@@ -22,8 +22,8 @@ def keyed_leaves(value: Nested[T], keys: tuple[str, ...] = ()) -> Iterator[tuple
         yield keys, value
 
 
-class Names:
-    """Hands out names that differ even once vectors are split as `name_0` and dots are read as nesting."""
+class ColumnNamer:
+    """Chooses column names that stay unique after vectors are split into `name_0`, ... and dots become nesting."""
 
     def __init__(self) -> None:
         self._taken, self._vectors = {MANIFEST, "__metadata__"}, set[str]()
@@ -33,7 +33,8 @@ class Names:
         self._taken.update(names)
 
     def claim(self, keys: Iterable[str], is_vector: bool, prefix_if_taken: str = "") -> str:
-        name = ".".join(_UNFIT.sub(".", key) for key in keys)
+        """Join the keys into a name, change the name until nothing clashes with it, and mark it as taken."""
+        name = ".".join(_FORBIDDEN.sub(".", key) for key in keys)
         name = ".".join(part or "_" for part in name.split("."))
         if self._clashes(name, is_vector):
             name = prefix_if_taken + name
@@ -61,7 +62,7 @@ def _groups(name: str) -> list[str]:
 
 
 def _stems(name: str) -> Iterator[str]:
-    """The vectors that this could be a part of: `a_1` and `a` for `a_1_2`."""
+    """Yield the vector names that could split into this name: `a_1` and `a` for `a_1_2`."""
     while index := _LAST_INDEX.search(name):
         name = name[: index.start()]
         yield name

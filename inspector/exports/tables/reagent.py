@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from inspector.containers.described.manifest import TEXT, Field
+from inspector.containers.described.manifest import TEXT, TableField
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array, Indices, Mask, offsets_of, run_of
-from inspector.core.nested import Nested, leaves
-from inspector.exports.adapting import Adapted
-from inspector.exports.losses import lost_evidence, lost_extras, lost_finals, lost_starts
+from inspector.core.nested import Nested, first_leaf, leaves
+from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.losses import lost_extras, lost_finals, lost_inconsistencies, lost_starts
 from inspector.exports.tables.table import Chunk, Table
 
 _DATE = "2019-01-01"  # the partition that ReAgent's own conversion writes
@@ -27,15 +27,15 @@ def pre_timeline_table(ds: Dataset, *, discrete: bool | None = None, missing_rew
 
     def read(start: int, stop: int) -> Chunk:
         rows = np.arange(start, stop)
-        everywhere, goes_on = np.ones(len(rows), bool), steps.goes_on(rows)
+        everywhere, continues = np.ones(len(rows), bool), steps.continues(rows)
         return {
             "ds": np.full(len(rows), _DATE, object),
             "state_features": _features(ds.observations, rows, everywhere),
             "action": steps.actions(rows, everywhere),
             "mdp_id": steps.ids(rows),
             "sequence_number": steps.sequence_numbers(rows),
-            **steps.outcomes(rows),
-            **{name: steps.possible(name, rows, goes_on) for name in steps.possible_names},
+            **steps.reward_columns(rows),
+            **{name: steps.possible(name, rows, continues) for name in steps.possible_names},
         }
 
     return steps.table(ds.n_steps, read)
@@ -69,14 +69,14 @@ def timeline_table(
             "state_features": _features(ds.observations, rows, everywhere),
             "action": steps.actions(rows, everywhere),
             "next_action": steps.actions(following, has_next),
-            **steps.outcomes(rows),
+            **steps.reward_columns(rows),
             "next_state_features": _features(ds.observations, following, has_next),
             "sequence_number": numbers,
             "sequence_number_ordinal": ds.places(rows)[:, 1] + 1,
             "time_diff": steps.sequence_numbers(following) - numbers,
             "time_since_first": steps.time_since_first(rows),
             **{
-                name: steps.possible("possible_actions", at, present & steps.goes_on(at))
+                name: steps.possible("possible_actions", at, present & steps.continues(at))
                 for name, (at, present) in possible.items()
                 if steps.discrete
             },
@@ -87,14 +87,14 @@ def timeline_table(
 
 
 class _Steps:
-    """The columns that both tables share, for any rows."""
+    """Computes the columns that both ReAgent tables share, for any row indices."""
 
     def __init__(self, ds: Dataset, discrete: bool | None, missing_rewards: str | None) -> None:
-        self.adapted = Adapted(ds, "ReAgent").with_actions().with_numbers().with_rewards(missing_rewards)
+        self.adapted = AdaptedDataset(ds, "ReAgent").with_actions().with_numeric_fields().with_rewards(missing_rewards)
         self.ds = ds = self.adapted.ds
         self.extras = {name: c for name, c in ds.extras.items() if isinstance(c, Column) and _usable(name, c)}
-        self.choices = _choices(ds.actions, discrete)
-        self.discrete = self.choices is not None
+        self.discrete_actions = _discrete_actions(ds.actions, discrete)
+        self.discrete = self.discrete_actions is not None
         self.possible_names = [name for name in _POSSIBLE if self.discrete or name in self.extras]
         ids = self.ids(ds.offsets[:-1])
         if len(set(ids)) < len(ids):  # as after a merge; ReAgent would join those episodes' rows
@@ -106,20 +106,23 @@ class _Steps:
         used = self.extras.keys() - set(_POSSIBLE if self.discrete else unused_extras)
         if "log_prob" not in used:
             adapted.assumptions.append("There is no extra named log_prob, so every action_probability is 1.")
-        losses = ["ReAgent's tables do not store why an episode ended, and take each end for terminal."]
-        losses += [*lost_finals(ds), *lost_starts(ds), *lost_extras(ds, used), *lost_evidence(ds)]
+        losses = ["ReAgent's tables do not store why an episode ended, so every end counts as terminal."]
+        losses += [*lost_finals(ds), *lost_starts(ds), *lost_extras(ds, used), *lost_inconsistencies(ds)]
         if isinstance(ds.observations, dict) or ds.observations.ndim > 2:
             losses.append("Observations become one numbered list of features, without their keys and shapes.")
-        fields = [Field(name, a.dtype if isinstance(a, np.ndarray) else TEXT) for name, a in read(0, 0).items()]
+        fields = [TableField(name, a.dtype if isinstance(a, np.ndarray) else TEXT) for name, a in read(0, 0).items()]
         numbers = sum(math.prod(column.row_shape) for name, column in ds.named_columns().items() if name != "reward")
-        width = 2 * (numbers + (0 if self.choices is None else len(self.choices)))
+        width = 2 * (numbers + (0 if self.discrete_actions is None else len(self.discrete_actions)))
         return Table(n_rows, fields, read, {}, width, tuple(losses), tuple(adapted.assumptions))
 
     def is_last(self, rows: Indices) -> Mask:
         return rows + 1 == self.ds.offsets[run_of(self.ds.offsets, rows) + 1]
 
-    def goes_on(self, rows: Indices) -> Mask:
-        """False on an episode's last row unless it is open, which is how ReAgent marks an end."""
+    def continues(self, rows: Indices) -> Mask:
+        """Return False for each row that ends an episode, unless the episode is open.
+
+        ReAgent lists no actions there.
+        """
         return ~self.is_last(rows) | (self.ds.end_codes[run_of(self.ds.offsets, rows)] == End.OPEN.code)
 
     def ids(self, rows: Indices) -> Array:
@@ -137,10 +140,10 @@ class _Steps:
     def actions(self, rows: Indices, present: Mask) -> Any:
         if not self.discrete:
             return _features(self.ds.actions, rows, present)
-        actions = next(leaves(self.ds.actions))[1].take(rows).reshape(-1).astype(np.int64)
+        actions = first_leaf(self.ds.actions).take(rows).reshape(-1).astype(np.int64)
         return np.where(present, actions.astype(str), "").astype(object)
 
-    def outcomes(self, rows: Indices) -> Chunk:
+    def reward_columns(self, rows: Indices) -> Chunk:
         rewards = self.ds.require_rewards("ReAgent").take(rows).astype(np.float64)
         log_probs = self._extra("log_prob", rows) if "log_prob" in self.extras else np.zeros(len(rows))
         with np.errstate(over="ignore"):
@@ -151,8 +154,12 @@ class _Steps:
         return {"action_probability": probabilities, "reward": rewards, "metrics": metrics}
 
     def possible(self, name: str, rows: Indices, present: Mask) -> Any:
-        if self.choices is not None:
-            one = self.choices.astype(str) if name == "possible_actions" else np.ones(len(self.choices), np.int64)
+        if self.discrete_actions is not None:
+            one = (
+                self.discrete_actions.astype(str)
+                if name == "possible_actions"
+                else np.ones(len(self.discrete_actions), np.int64)
+            )
             values, width = np.tile(one, present.sum()), len(one)
         else:
             values, width = self._extra(name, rows[present]), math.prod(self.extras[name].row_shape)
@@ -175,8 +182,8 @@ def _usable(name: str, extra: Column) -> bool:
     }.get(name, False)
 
 
-def _choices(actions: Nested[Column], discrete: bool | None) -> Array | None:
-    """Every action taken, ascending, or None for continuous actions."""
+def _discrete_actions(actions: Nested[Column], discrete: bool | None) -> Array | None:
+    """List the distinct discrete actions in ascending order. Return None for continuous actions."""
     if discrete not in (None, True, False):
         raise OptionError(f"`discrete` must be true or false, not {discrete!r}.")
     column, *others = (column for _, column in leaves(actions))
@@ -190,7 +197,7 @@ def _choices(actions: Nested[Column], discrete: bool | None) -> Array | None:
 
 
 def _features(columns: Nested[Column], rows: Indices, present: Mask) -> Any:
-    """A map from feature number to value for each row, empty where `present` is false."""
+    """Build ReAgent's {feature index: value} map for each row. The map is empty where `present` is False."""
     taken = rows[present]
     parts = [column.take(taken).reshape(len(taken), math.prod(column.row_shape)) for _, column in leaves(columns)]
     values = np.concatenate(parts, axis=1, dtype=np.float64)

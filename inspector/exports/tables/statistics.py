@@ -1,4 +1,4 @@
-"""One row per dimension, with the figures that normalise it."""
+"""One row per dimension, with the statistics that normalisation needs."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""One row per step, with all that it takes to reopen the dataset equal."""
+"""One row per step, with everything needed to load the same dataset again."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.described.manifest import Field
+from inspector.containers.described.manifest import TableField
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.dataset import Dataset, rows_view
 from inspector.core.episode import End
@@ -14,70 +14,73 @@ from inspector.core.errors import OptionError
 from inspector.core.evidence import Metadata
 from inspector.core.indices import Indices
 from inspector.exports.checksums import Checksummed
-from inspector.exports.evidence import MEANINGS, evidence
+from inspector.exports.evidence import INCONSISTENCIES, inconsistent_columns
 from inspector.exports.positions import EpisodeNumbers, LastStepFlags, StepNumbers
-from inspector.exports.tables.naming import Names, keyed_leaves
-from inspector.exports.tables.table import Chunk, Sparse, Table, as_stored, storable, stored_dtype
+from inspector.exports.tables.naming import ColumnNamer, keyed_leaves
+from inspector.exports.tables.table import Chunk, SparseCells, Table, as_stored, storable, stored_dtype
 from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES
 
 END_NAMES = np.array([str(end) for end in End], object)
 
-EVIDENCE_ROLES = {
+STORED_COLUMN_ROLES = {
     "next_observations": "next_observation",
     "terminated": "stored_terminated",
     "truncated": "stored_truncated",
     "done": "stored_done",
     "step": "stored_step",
 }
-# No extra takes one of these names, even in a file that lacks the column, so each always means the same.
-_OWN_NAMES = (*STEP_ROLES, *PER_EPISODE, "final_observation", *EVIDENCE_ROLES.values())
+# An extra never gets one of these names, even in a file without that column, so a name always means the same.
+_RESERVED_NAMES = (*STEP_ROLES, *PER_EPISODE, "final_observation", *STORED_COLUMN_ROLES.values())
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _StepsColumn:
     role: str
     keys: tuple[str, ...]
     column: Column
-    only_where: str | None = None
-    rows: Indices | None = None  # those that it has a value for, if not all
+    only_where: str | None = None  # see TableField.only_where
+    rows: Indices | None = None  # for a sparse column, the rows that have a value
 
 
 def steps_table(ds: Dataset) -> Table:
-    parts = _parts(ds)
-    unfit = [part for part in parts if not storable(part.column)]
-    if needed := [part for part in unfit if part.role != "extra"]:
+    columns = _list_columns(ds)
+    unstorable = [entry for entry in columns if not storable(entry.column)]
+    if needed := [entry for entry in unstorable if entry.role != "extra"]:
         raise OptionError(
             f"{'.'.join([needed[0].role, *needed[0].keys])} holds neither numbers nor text, so it cannot be exported. "
             "Choose other arrays in `fields`."
         )
-    named = _named([_checksummed(part) for part in parts if part not in unfit])
+    named = _assign_names([_with_checksum(entry) for entry in columns if entry not in unstorable])
     fields = [
-        Field(name, stored_dtype(part.column.dtype), part.column.row_shape, part.only_where)
-        for name, part in named.items()
+        TableField(name, stored_dtype(entry.column.dtype), entry.column.row_shape, entry.only_where)
+        for name, entry in named.items()
     ]
-    lost = ", ".join(".".join(part.keys) for part in unfit)
+    lost = ", ".join(".".join(entry.keys) for entry in unstorable)
     return Table(
         ds.n_steps,
         fields,
         partial(_read, named),
-        sparse_counts={name: len(part.rows) for name, part in named.items() if part.rows is not None},
-        losses=(f"Extras that hold neither numbers nor text are left out: {lost}.",) if unfit else (),
-        assumptions=tuple(f"The source has {MEANINGS[name]}, kept as {EVIDENCE_ROLES[name]}." for name in evidence(ds)),
-        layout={
+        sparse_counts={name: len(entry.rows) for name, entry in named.items() if entry.rows is not None},
+        losses=(f"Extras that hold neither numbers nor text are left out: {lost}.",) if unstorable else (),
+        assumptions=tuple(
+            f"The source has {INCONSISTENCIES[name]}, kept as {STORED_COLUMN_ROLES[name]}."
+            for name in inconsistent_columns(ds)
+        ),
+        steps_schema={
             "rows": ds.n_steps,
-            "columns": [field.described() | _meaning(named[field.name]) for field in fields],
-            "declared": _declared(ds.metadata),
+            "columns": [field.described() | _role_description(named[field.name]) for field in fields],
+            "declared": _metadata_json(ds.metadata),
         },
         checksummed={(p.role, *p.keys): p.column for p in named.values() if isinstance(p.column, Checksummed)},
     )
 
 
-def _checksummed(part: _Part) -> _Part:
-    is_decoded = part.column.is_numeric and not part.column.direct
-    return replace(part, column=Checksummed(part.column)) if is_decoded else part
+def _with_checksum(entry: _StepsColumn) -> _StepsColumn:
+    is_decoded = entry.column.is_numeric and not entry.column.direct
+    return replace(entry, column=Checksummed(entry.column)) if is_decoded else entry
 
 
-def _parts(ds: Dataset) -> list[_Part]:
+def _list_columns(ds: Dataset) -> list[_StepsColumn]:
     lasts = ds.offsets[1:] - 1
     per_step: dict[str, Any] = {
         "episode": EpisodeNumbers(ds.offsets),
@@ -88,52 +91,54 @@ def _parts(ds: Dataset) -> list[_Part]:
         "terminated": LastStepFlags(ds, ds.ended(End.TERMINATED)),
         "truncated": LastStepFlags(ds, ds.ended(End.TRUNCATED)),
         "extra": ds.extras,
-        **{EVIDENCE_ROLES[name]: value for name, value in evidence(ds).items()},
+        **{STORED_COLUMN_ROLES[name]: value for name, value in inconsistent_columns(ds).items()},
     }
     per_episode = {"end": END_NAMES[ds.end_codes], "complete": ds.complete}
-    if (ds.ended(End.OPEN) & ~ds.has_start).any():  # otherwise `complete` tells it
+    if (ds.ended(End.OPEN) & ~ds.has_start).any():  # otherwise `complete` implies `has_start`
         per_episode["has_start"] = ds.has_start
     if ds.has_final.any() and not ds.has_final.all():
         per_episode["has_final_observation"] = ds.has_final
 
-    parts = [_Part(role, *leaf) for role, value in per_step.items() for leaf in keyed_leaves(value)]
-    parts += [_Part(role, (), ArrayColumn(array), "end", lasts) for role, array in per_episode.items()]
+    columns = [_StepsColumn(role, *leaf) for role, value in per_step.items() for leaf in keyed_leaves(value)]
+    columns += [_StepsColumn(role, (), ArrayColumn(array), "end", lasts) for role, array in per_episode.items()]
     if ds.final_observations is not None and ds.has_final.any():
         finals = rows_view(ds.final_observations, np.flatnonzero(ds.has_final))
         marker = "end" if ds.has_final.all() else "has_final_observation"
-        parts += [_Part("final_observation", *leaf, marker, lasts[ds.has_final]) for leaf in keyed_leaves(finals)]
-    return parts
+        columns += [
+            _StepsColumn("final_observation", *leaf, marker, lasts[ds.has_final]) for leaf in keyed_leaves(finals)
+        ]
+    return columns
 
 
-def _named(parts: list[_Part]) -> dict[str, _Part]:
-    names, chosen = Names(), {}
-    for part in parts:
-        if part.role != "extra":
-            chosen[part] = names.claim([part.role, *part.keys], part.column.ndim > 1)
-    names.reserve(_OWN_NAMES)
-    for part in parts:
-        if part.role == "extra":
-            chosen[part] = names.claim(part.keys, part.column.ndim > 1, prefix_if_taken="extras.")
-    return {chosen[part]: part for part in parts}
+def _assign_names(columns: list[_StepsColumn]) -> dict[str, _StepsColumn]:
+    names, chosen = ColumnNamer(), {}
+    for entry in columns:
+        if entry.role != "extra":
+            chosen[entry] = names.claim([entry.role, *entry.keys], entry.column.ndim > 1)
+    names.reserve(_RESERVED_NAMES)
+    for entry in columns:
+        if entry.role == "extra":
+            chosen[entry] = names.claim(entry.keys, entry.column.ndim > 1, prefix_if_taken="extras.")
+    return {chosen[entry]: entry for entry in columns}
 
 
-def _read(parts: dict[str, _Part], start: int, stop: int) -> Chunk:
+def _read(columns: dict[str, _StepsColumn], start: int, stop: int) -> Chunk:
     chunk: Chunk = {}
-    for name, part in parts.items():
-        if part.rows is None:
-            chunk[name] = as_stored(part.column.read(start, stop), name)
+    for name, entry in columns.items():
+        if entry.rows is None:
+            chunk[name] = as_stored(entry.column.read(start, stop), name)
         else:
-            first, last = np.searchsorted(part.rows, [start, stop]).tolist()
-            chunk[name] = Sparse(part.rows[first:last] - start, as_stored(part.column.read(first, last), name))
+            first, last = np.searchsorted(entry.rows, [start, stop]).tolist()
+            chunk[name] = SparseCells(entry.rows[first:last] - start, as_stored(entry.column.read(first, last), name))
     return chunk
 
 
-def _meaning(part: _Part) -> dict[str, Any]:
-    meaning = {"role": part.role, "keys": list(part.keys)}
-    return meaning | {"restore": str(part.column.dtype)} if part.column.dtype.kind in "UMm" else meaning
+def _role_description(entry: _StepsColumn) -> dict[str, Any]:
+    role = {"role": entry.role, "keys": list(entry.keys)}
+    return role | {"restore": str(entry.column.dtype)} if entry.column.dtype.kind in "UMm" else role
 
 
-def _declared(metadata: Metadata) -> dict[str, Any]:
+def _metadata_json(metadata: Metadata) -> dict[str, Any]:
     space = metadata.action_space
     declared = {
         "labels": dict(metadata.labels),

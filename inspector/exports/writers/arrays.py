@@ -1,4 +1,4 @@
-"""Whole columns for the files that are made of arrays, gathered on disk so that memory stays bounded."""
+"""Collect whole columns in scratch files, so that npz, pt and safetensors are written with bounded memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,33 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.described.manifest import Field
+from inspector.containers.described.manifest import TableField
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array
 from inspector.exports.tables.table import Table, values_of
-from inspector.exports.writers import Fit
+from inspector.exports.writers import Estimate
 
 _ARRAY_BYTES = 200  # an array's name and header
 
 
-def measure_arrays(table: Table, label: str, letter_bytes: int = 1) -> Fit:
+def estimate_arrays(table: Table, label: str, char_bytes: int = 1) -> Estimate:
     if table.ragged_width:
         raise OptionError(
             f"This table has maps and lists in its cells, which {label} cannot hold. "
             "Set `format` to parquet or jsonl, or `table` to transitions."
         )
 
-    def item_bytes(field: Field) -> int:
+    def item_bytes(field: TableField) -> int:
         if not field.is_text:
             return field.dtype.itemsize
-        return letter_bytes * max(table.text_lengths[field.name], default=10)
+        return char_bytes * max(table.text_lengths[field.name], default=10)
 
-    return Fit(sum(_ARRAY_BYTES + table.count(field) * field.width * item_bytes(field) for field in table.fields))
+    return Estimate(sum(_ARRAY_BYTES + table.count(field) * field.width * item_bytes(field) for field in table.fields))
 
 
 @contextmanager
-def spooled(table: Table, folder: Path, text: str) -> Iterator[dict[str, Array]]:
-    """Map each column as one array from a scratch file. Text is NumPy's kind `text`: "U", or "S" for UTF-8."""
+def memory_mapped_columns(table: Table, folder: Path, text: str) -> Iterator[dict[str, Array]]:
+    """Write each column to a scratch file, and yield the memory maps. `text` is "U" for Unicode, or "S" for UTF-8."""
     with TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
         paths = {field.name: Path(scratch, str(number)) for number, field in enumerate(table.fields)}
         pieces: dict[str, list[tuple[np.dtype[Any], int]]] = {name: [] for name in paths}

@@ -1,4 +1,4 @@
-"""Chunks as Arrow arrays and as text, for the files that are made of rows."""
+"""Convert chunks to Arrow arrays and to text, for the row formats: CSV, JSON Lines, Parquet and xlsx."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inspector.containers.described.manifest import Field
+from inspector.containers.described.manifest import TableField
 from inspector.core.indices import Array
-from inspector.exports.tables.table import CHUNK_BYTES, Chunk, Sparse, Table, values_of
+from inspector.exports.tables.table import CHUNK_BYTES, Chunk, SparseCells, Table, values_of
 
-_SAMPLE_PLACES, _SAMPLE_ROWS = 4, 512
+_SAMPLE_CHUNKS, _SAMPLE_ROWS = 4, 512
 
 
 def flat_array(values: Array) -> Any:
-    """An Arrow array of every value in turn. `pyarrow.array` would import pandas, which takes 60 MB."""
+    """Flatten the values into an Arrow array. `pyarrow.array` would import pandas, which takes 60 MB."""
     flat = np.ascontiguousarray(values).reshape(-1)
     if flat.dtype.kind == "O":
         texts = flat.tolist()
@@ -29,14 +29,14 @@ def flat_array(values: Array) -> Any:
 
 
 def nested_array(cells: Any) -> Any:
-    """One Arrow value for each cell that has one. Vectors are lists, and matrices lists of lists."""
+    """Convert the filled cells to an Arrow array. A vector becomes a list, and a matrix a list of lists."""
     values = values_of(cells)
     if not isinstance(values, np.ndarray):
         return values
     array = flat_array(values)
     for axis in reversed(range(1, values.ndim)):
         size = values.shape[axis]
-        if isinstance(cells, Sparse) or size == 0:  # Parquet readers fail on a missing list of fixed size
+        if isinstance(cells, SparseCells) or size == 0:  # Parquet readers fail on a missing list of fixed size
             offsets = np.arange(np.prod(values.shape[:axis]) + 1, dtype=np.int32) * size
             array = pa.ListArray.from_arrays(flat_array(offsets), array)
         else:
@@ -46,26 +46,26 @@ def nested_array(cells: Any) -> Any:
     return array
 
 
-def spreader(cells: Any, n_rows: int) -> Callable[[Any], Any]:
-    """A function that gives an Arrow array of these cells' values a null for each row that has none."""
-    if not isinstance(cells, Sparse):
+def null_filler(cells: Any, n_rows: int) -> Callable[[Any], Any]:
+    """Return a function that expands an Arrow array of sparse values to `n_rows`, with nulls in the empty rows."""
+    if not isinstance(cells, SparseCells):
         return lambda array: array
     indices, present = np.zeros(n_rows, np.int32), np.zeros(n_rows, bool)
-    indices[cells.places], present[cells.places] = np.arange(len(cells.places)), True
+    indices[cells.rows], present[cells.rows] = np.arange(len(cells.rows)), True
     buffers = [pa.py_buffer(np.packbits(present, bitorder="little")), pa.py_buffer(indices)]
     order = pa.Array.from_buffers(pa.int32(), n_rows, buffers)
     return lambda array: array.take(order)
 
 
 def count_rows(chunk: Chunk) -> int:
-    return next(len(cells) for cells in chunk.values() if not isinstance(cells, Sparse))
+    return next(len(cells) for cells in chunk.values() if not isinstance(cells, SparseCells))
 
 
-def split_columns(fields: list[Field], chunk: Chunk) -> Iterator[Any]:
-    """An Arrow array for each of the fields' `split_names`. Maps and lists become JSON text."""
+def split_columns(fields: list[TableField], chunk: Chunk) -> Iterator[Any]:
+    """Yield an Arrow array for each of the fields' `split_names`. Maps and lists become JSON text."""
     n_rows = count_rows(chunk)
     for field in fields:
-        values, spread = values_of(chunk[field.name]), spreader(chunk[field.name], n_rows)
+        values, add_nulls = values_of(chunk[field.name]), null_filler(chunk[field.name], n_rows)
         if not isinstance(values, np.ndarray):
             yield json_text(values)
             continue
@@ -73,11 +73,11 @@ def split_columns(fields: list[Field], chunk: Chunk) -> Iterator[Any]:
         if field.dtype == np.float16:
             by_column = by_column.cast(pa.float32())
         for number in range(field.width):
-            yield spread(by_column.slice(number * len(values), len(values)))
+            yield add_nulls(by_column.slice(number * len(values), len(values)))
 
 
 def json_text(array: Any) -> Any:
-    """Each value as JSON. JSON has no NaN and no infinity, so these are the strings that `float` reads."""
+    """Encode each value as JSON. NaN and infinities, which JSON lacks, become strings such as "NaN"."""
     kind = array.type
     if pa.types.is_map(kind):
         keys = _quoted(array.keys.cast(pa.string()))
@@ -95,14 +95,14 @@ def joined(*parts: Any) -> Any:
     return pc.binary_join_element_wise(*parts, "")
 
 
-def measured_size(table: Table, size_of: Callable[[Chunk], int]) -> int:
-    """The size of the whole table, from that of a few pieces of it."""
+def estimate_size(table: Table, size_of: Callable[[Chunk], int]) -> int:
+    """Estimate the bytes of the whole table by encoding a few evenly spaced chunks."""
     n_rows = max(1, min(_SAMPLE_ROWS, CHUNK_BYTES // 16 // table.row_bytes))
-    if table.n_rows <= _SAMPLE_PLACES * n_rows:
+    if table.n_rows <= _SAMPLE_CHUNKS * n_rows:
         return size_of(table.read(0, table.n_rows))
-    starts = np.linspace(0, table.n_rows - n_rows, _SAMPLE_PLACES).astype(int).tolist()
+    starts = np.linspace(0, table.n_rows - n_rows, _SAMPLE_CHUNKS).astype(int).tolist()
     total = sum(size_of(table.read(start, start + n_rows)) for start in starts)
-    return total * table.n_rows // (_SAMPLE_PLACES * n_rows)
+    return total * table.n_rows // (_SAMPLE_CHUNKS * n_rows)
 
 
 def _enclosed(opening: str, offsets: Any, items: Any, closing: str) -> Any:

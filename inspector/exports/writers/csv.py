@@ -1,4 +1,4 @@
-"""CSV, with each float in the fewest digits that give it back exactly."""
+"""CSV, with each float in the fewest digits that read back exactly."""
 
 import re
 from pathlib import Path
@@ -13,13 +13,13 @@ from inspector.containers.described.manifest import FORMULA_START, MANIFEST
 from inspector.containers.limits import MAX_FIELDS
 from inspector.core.errors import OptionError
 from inspector.exports.tables.table import Chunk, Table
-from inspector.exports.writers import Fit, untyped
-from inspector.exports.writers.cells import count_rows, flat_array, measured_size, split_columns
+from inspector.exports.writers import Estimate, lost_dtypes
+from inspector.exports.writers.cells import count_rows, estimate_size, flat_array, split_columns
 
 _GROWTH = 2
 
 
-def measure(table: Table) -> Fit:
+def estimate(table: Table) -> Estimate:
     if (width := sum(field.width for field in table.fields)) > MAX_FIELDS:
         raise OptionError(
             f"As CSV this table would have {width:,} columns, and the limit is {MAX_FIELDS:,}. "
@@ -31,7 +31,7 @@ def measure(table: Table) -> Fit:
         _write_rows(counter, _columns(table, chunk))
         return counter.size()
 
-    return Fit(len(_header(table)) + measured_size(table, size_of), untyped(table, "CSV"))
+    return Estimate(len(_header(table)) + estimate_size(table, size_of), lost_dtypes(table, "CSV"))
 
 
 def write(table: Table, path: Path, manifest: str) -> None:
@@ -40,7 +40,7 @@ def write(table: Table, path: Path, manifest: str) -> None:
         stream.write(_header(table))
         for chunk in table.chunks(_GROWTH):
             columns = _columns(table, chunk)
-            if table.layout is not None:
+            if table.steps_schema is not None:
                 gaps = pa.nulls(count_rows(chunk) - len(first_cell), pa.string())
                 columns.append(pa.concat_arrays([flat_array(np.array(first_cell, object)), gaps]))
                 first_cell = []
@@ -48,7 +48,9 @@ def write(table: Table, path: Path, manifest: str) -> None:
 
 
 def _header(table: Table) -> bytes:
-    names = [name for field in table.fields for name in field.split_names()] + [MANIFEST] * (table.layout is not None)
+    names = [name for field in table.fields for name in field.split_names()] + [MANIFEST] * (
+        table.steps_schema is not None
+    )
     cells = (re.sub(FORMULA_START, r"'\1", name, flags=re.ASCII) for name in names)
     quoted = ('"' + cell.replace('"', '""') + '"' if re.search('[",;]', cell) else cell for cell in cells)
     return ",".join(quoted).encode() + b"\n"

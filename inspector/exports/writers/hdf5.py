@@ -1,4 +1,4 @@
-"""HDF5, with a contiguous dataset per column, which can be mapped."""
+"""HDF5, with a contiguous dataset per column, so that it can be memory-mapped."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,15 +12,15 @@ from inspector.containers.described.manifest import MANIFEST
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array
 from inspector.exports.tables.table import Table, values_of
-from inspector.exports.writers import Fit
-from inspector.exports.writers.arrays import measure_arrays
+from inspector.exports.writers import Estimate
+from inspector.exports.writers.arrays import estimate_arrays
 
 _TEXT_BYTES, _FIXED_BYTES = 32, 8_192  # a string's pointer and heap entry; the file's own structures
 
 
-def measure(table: Table) -> Fit:
+def estimate(table: Table) -> Estimate:
     n_texts = sum(table.count(field) * field.width for field in table.fields if field.is_text)
-    return Fit(measure_arrays(table, "HDF5").size + _TEXT_BYTES * n_texts + _FIXED_BYTES)
+    return Estimate(estimate_arrays(table, "HDF5").size + _TEXT_BYTES * n_texts + _FIXED_BYTES)
 
 
 def write(table: Table, path: Path, manifest: str) -> None:

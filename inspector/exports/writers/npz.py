@@ -7,17 +7,17 @@ import numpy as np
 
 from inspector.containers.described.manifest import MANIFEST
 from inspector.exports.tables.table import Table
-from inspector.exports.writers import Fit
-from inspector.exports.writers.arrays import measure_arrays, spooled
+from inspector.exports.writers import Estimate
+from inspector.exports.writers.arrays import estimate_arrays, memory_mapped_columns
 
 
-def measure(table: Table) -> Fit:
-    return measure_arrays(table, "npz", letter_bytes=4)
+def estimate(table: Table) -> Estimate:
+    return estimate_arrays(table, "npz", char_bytes=4)
 
 
 def write(table: Table, path: Path, manifest: str) -> None:
     # numpy.savez would take a column named `file` for its own argument.
-    with spooled(table, path.parent, "U") as arrays, zipfile.ZipFile(path, "w") as archive:
+    with memory_mapped_columns(table, path.parent, "U") as arrays, zipfile.ZipFile(path, "w") as archive:
         for name, array in (arrays | {MANIFEST: np.array(manifest)}).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inspector.containers.described.manifest import MANIFEST
-from inspector.exports.tables.table import Chunk, Sparse, Table
-from inspector.exports.writers import Fit
-from inspector.exports.writers.cells import count_rows, measured_size, nested_array, spreader
+from inspector.exports.tables.table import Chunk, SparseCells, Table
+from inspector.exports.writers import Estimate
+from inspector.exports.writers.cells import count_rows, estimate_size, nested_array, null_filler
 
 
-def measure(table: Table) -> Fit:
+def estimate(table: Table) -> Estimate:
     overhead = _size(table.read(0, 0))
-    return Fit(overhead + measured_size(table, lambda chunk: _size(chunk) - overhead))
+    return Estimate(overhead + estimate_size(table, lambda chunk: _size(chunk) - overhead))
 
 
 def write(table: Table, path: Path, manifest: str) -> None:
@@ -26,21 +26,22 @@ def write(table: Table, path: Path, manifest: str) -> None:
 
 def _arrow_table(chunk: Chunk) -> Any:
     n_rows = count_rows(chunk)
-    arrays = [spreader(cells, n_rows)(nested_array(cells)) for cells in chunk.values()]
+    arrays = [null_filler(cells, n_rows)(nested_array(cells)) for cells in chunk.values()]
     fields = [
-        pa.field(name, array.type, isinstance(chunk[name], Sparse)) for name, array in zip(chunk, arrays, strict=True)
+        pa.field(name, array.type, isinstance(chunk[name], SparseCells))
+        for name, array in zip(chunk, arrays, strict=True)
     ]
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def _writer(stream: Any, schema: Any) -> Any:
     # Trying a dictionary on floats takes five times as long and makes the file larger.
-    repeating = [path for field in schema for path in _repeating(field.name, field.type)]
+    dictionary_paths = [path for field in schema for path in _dictionary_paths(field.name, field.type)]
     scalars = [field.name for field in schema if not pa.types.is_nested(field.type)]
     return pq.ParquetWriter(
         stream,
         schema,
-        use_dictionary=repeating,
+        use_dictionary=dictionary_paths,
         write_statistics=scalars,
         write_page_checksum=True,
         write_batch_size=2**13,
@@ -48,12 +49,12 @@ def _writer(stream: Any, schema: Any) -> Any:
     )
 
 
-def _repeating(path: str, kind: Any) -> list[str]:
-    """The paths of the leaves that hold no floats."""
+def _dictionary_paths(path: str, kind: Any) -> list[str]:
+    """List the Parquet paths of the leaves to dictionary-encode: all except floats."""
     if pa.types.is_map(kind):
         return [f"{path}.key_value.key"]
     if pa.types.is_nested(kind):
-        return _repeating(f"{path}.list.element", kind.value_type)
+        return _dictionary_paths(f"{path}.list.element", kind.value_type)
     return [] if pa.types.is_floating(kind) else [path]
 
 

@@ -9,18 +9,18 @@ import numpy as np
 from inspector.containers.described.manifest import MANIFEST
 from inspector.core.indices import Array
 from inspector.exports.tables.table import Table
-from inspector.exports.writers import Fit
-from inspector.exports.writers.arrays import measure_arrays, spooled
+from inspector.exports.writers import Estimate
+from inspector.exports.writers.arrays import estimate_arrays, memory_mapped_columns
 
 
-def measure(table: Table) -> Fit:
-    return measure_arrays(table, "a pt file")
+def estimate(table: Table) -> Estimate:
+    return estimate_arrays(table, "a pt file")
 
 
 def write(table: Table, path: Path, manifest: str) -> None:
-    import torch  # only here: it takes seconds, which planning an export should not
+    import torch  # imported late, because it takes seconds and planning an export does not need it
 
-    with spooled(table, path.parent, "U") as arrays, path.open("wb") as stream, warnings.catch_warnings():
+    with memory_mapped_columns(table, path.parent, "U") as arrays, path.open("wb") as stream, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         tensors = {name: _texts(a) if a.dtype.kind == "U" else torch.from_numpy(a) for name, a in arrays.items()}
         try:
@@ -30,6 +30,6 @@ def write(table: Table, path: Path, manifest: str) -> None:
 
 
 def _texts(array: Array) -> Any:
-    """Nested lists in which equal texts are one object, so that the pickle holds each once."""
+    """Convert text to nested lists in which equal strings are one object, so that the pickle stores each once."""
     distinct, places = np.unique(array, return_inverse=True)
     return distinct.astype(object)[places].reshape(array.shape).tolist()

@@ -12,32 +12,32 @@ from xlsxwriter.exceptions import FileCreateError
 from inspector.containers.described.manifest import MANIFEST
 from inspector.core.errors import OptionError
 from inspector.exports.tables.table import Chunk, Table
-from inspector.exports.writers import Fit
-from inspector.exports.writers.cells import measured_size, split_columns
+from inspector.exports.writers import Estimate
+from inspector.exports.writers.cells import estimate_size, split_columns
 
-MAX_ROWS, MAX_COLUMNS, MAX_LETTERS = 1_048_576, 16_384, 32_767
+MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 _EXACT_INTEGERS = 2**53
 _GROWTH = 16
 _EMPTY_BYTES, _CELL_BYTES = 5_500, 3.5  # a workbook's fixed parts, and a cell's markup once compressed
 _INSTEAD = "Set `format` to parquet or csv"
 
 
-class _Exact(float):
-    """XlsxWriter formats a number to 16 digits, one short of what a float64 needs."""
+class _ExactFloat(float):
+    """A float that keeps every digit. XlsxWriter formats numbers to 16 digits, and a float64 needs 17."""
 
     def __format__(self, _: str) -> str:
         return repr(float(self))
 
 
-def measure(table: Table) -> Fit:
+def estimate(table: Table) -> Estimate:
     if table.n_rows >= MAX_ROWS:
         raise OptionError(
-            f"A sheet holds {MAX_ROWS - 1:,} rows below its header, and this table has {table.n_rows:,}. "
+            f"An Excel sheet holds {MAX_ROWS - 1:,} rows below its header, and this table has {table.n_rows:,}. "
             f"{_INSTEAD}, or select fewer episodes."
         )
     if (width := sum(field.width for field in table.fields)) > MAX_COLUMNS:
         raise OptionError(
-            f"A sheet holds {MAX_COLUMNS:,} columns, and this table would have {width:,}. "
+            f"An Excel sheet holds {MAX_COLUMNS:,} columns, and this table would have {width:,}. "
             "Set `format` to npz, hdf5 or parquet, which keep each array in one piece."
         )
 
@@ -45,7 +45,7 @@ def measure(table: Table) -> Fit:
         cells = [cell for row in _rows(table, chunk) for cell in row if cell is not None]
         return int(len(zlib.compress(repr(cells).encode())) + _CELL_BYTES * len(cells))
 
-    return Fit(_EMPTY_BYTES + measured_size(table, size_of))
+    return Estimate(_EMPTY_BYTES + estimate_size(table, size_of))
 
 
 def write(table: Table, path: Path, manifest: str) -> None:
@@ -62,8 +62,8 @@ def write(table: Table, path: Path, manifest: str) -> None:
             sheet.row_data_fh.close()
             raise
         about = book.add_worksheet(MANIFEST)
-        for number, start in enumerate(range(0, len(manifest), MAX_LETTERS // 2)):
-            _write_row(about, number, [manifest[start : start + MAX_LETTERS // 2]])
+        for number, start in enumerate(range(0, len(manifest), MAX_CHARACTERS // 2)):
+            _write_row(about, number, [manifest[start : start + MAX_CHARACTERS // 2]])
         try:
             book.close()
         except FileCreateError as error:
@@ -73,9 +73,9 @@ def write(table: Table, path: Path, manifest: str) -> None:
 def _rows(table: Table, chunk: Chunk) -> list[tuple[Any, ...]]:
     columns = [array.to_pylist() for array in split_columns(table.fields, chunk)]
     for cells in columns:
-        if (longest := max((len(cell) for cell in cells if isinstance(cell, str)), default=0)) > MAX_LETTERS:
+        if (longest := max((len(cell) for cell in cells if isinstance(cell, str)), default=0)) > MAX_CHARACTERS:
             raise OptionError(
-                f"A cell holds {MAX_LETTERS:,} characters, and this table has one of {longest:,}. {_INSTEAD}."
+                f"An Excel cell holds {MAX_CHARACTERS:,} characters, and this table has one of {longest:,}. {_INSTEAD}."
             )
     return list(zip(*columns, strict=True))
 
@@ -90,7 +90,7 @@ def _write_row(sheet: Any, row: int, cells: Any) -> None:
         elif isinstance(cell, bool):
             sheet.write_boolean(row, column, cell)
         elif isinstance(cell, float) and math.isfinite(cell):
-            sheet.write_number(row, column, _Exact(cell))
+            sheet.write_number(row, column, _ExactFloat(cell))
         elif isinstance(cell, int) and abs(cell) <= _EXACT_INTEGERS:
             sheet.write_number(row, column, cell)
         elif cell is not None:  # a number that a cell cannot hold

@@ -1,4 +1,4 @@
-"""Our own exports of tables other than the steps. Their manifest says whether they still hold the episodes."""
+"""Our exports of tables other than the steps. Plain padded episodes reopen, and the other tables are refused."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,8 +17,8 @@ from inspector.loader.raw_table import raw_table
 
 _LIBRARIES = ("d4rl", "d3rlpy", "minari", "decision-transformer", "mushroom")
 _MASKS = {None: "mask", "default": "mask", "torch": "key_padding_mask", "trax": "reward_mask"}
-# The options that leave every step and its values as they were.
-_HARMLESS = {
+# Export options that neither drop steps nor change their values.
+_LOSSLESS_OPTIONS = {
     "padded": {"preset", "side", "value", "boundary", "mask_true", "mask_dtype", "dtype", "extras"},
     "transitions": {"preset", "gamma", "n_steps", "dtype", "extras"},
 }
@@ -30,45 +30,54 @@ def matches(tree: Tree) -> bool:
     if not isinstance(options, dict) or contents in ("steps", *_LIBRARIES) or contents.startswith("reagent"):
         return False
     # One-step transitions are ordinary steps under ordinary names.
-    return not (contents == "transitions" and options.get("n_steps", 1) == 1 and options.keys() <= _HARMLESS[contents])
+    return not (
+        contents == "transitions" and options.get("n_steps", 1) == 1 and options.keys() <= _LOSSLESS_OPTIONS[contents]
+    )
 
 
 def layout(tree: Tree, options: Options) -> Layout:
     manifest: Any = manifest_of(tree)
-    contents, written = manifest["contents"], manifest["options"]
-    table, preset = raw_table(tree), written.get("preset")
-    is_whole = contents == "padded" and written.keys() <= _HARMLESS[contents] and str(preset) in map(str, _MASKS)
-    if not is_whole or not table.present(observation="observations", mask=_MASKS[preset]).keys() >= {
+    contents, export_options = manifest["contents"], manifest["options"]
+    table, preset = raw_table(tree), export_options.get("preset")
+    is_lossless = (
+        contents == "padded"
+        and export_options.keys() <= _LOSSLESS_OPTIONS[contents]
+        and str(preset) in map(str, _MASKS)
+    )
+    if not is_lossless or not table.present(observation="observations", mask=_MASKS[preset]).keys() >= {
         "mask",
         "observation",
     }:
-        settings = ", ".join(f"{name}={value}" for name, value in written.items())
+        settings = ", ".join(f"{name}={value}" for name, value in export_options.items())
         raise UnmappedError(
             f"It is rl-inspect's own {contents} table{f' ({settings})' * bool(settings)}, from which the episodes and "
             "their returns cannot be recovered. Open the source, or an export of the steps table. To see its rows as "
             "they are, set `format` to generic.",
             [("Its rows as they are, which are not the source's episodes", {"format": "generic"})],
         )
-    on_padding = written.get("mask_true", "padding" if preset == "torch" else "real") == "padding"
+    on_padding = export_options.get("mask_true", "padding" if preset == "torch" else "real") == "padding"
     fields = table.present(observation="observations", action="actions", reward="rewards")
     fields["mask"] = _MASKS[preset] + "==0" * on_padding
-    stated = Layout(table, fields, "episode,step", ignored=dict.fromkeys(["lengths", "pad_lengths"]))
-    return _without_spare_column(stated, options) if preset == "trax" else stated
+    padded = Layout(table, fields, "episode,step", ignored=dict.fromkeys(["lengths", "pad_lengths"]))
+    return _split_off_final_observations(padded, options) if preset == "trax" else padded
 
 
-def _without_spare_column(stated: Layout, options: Options) -> Layout:
-    """Set apart Trax's observation after each last step, which is padding where the source had no final one."""
-    real, fields = stated.table.fields["reward_mask"].column[:] != 0, dict(stated.table.fields)
+def _split_off_final_observations(padded: Layout, options: Options) -> Layout:
+    """Move the observation after each last step out of Trax's (B, T + 1) observations.
+
+    It becomes an extra, because it is only padding where the source had no final observation.
+    """
+    real, fields = padded.table.fields["reward_mask"].column[:] != 0, dict(padded.table.fields)
     after_last = real.shape[1] - real[:, ::-1].argmax(axis=1)
-    for name, field in stated.table.fields.items():
+    for name, field in padded.table.fields.items():
         if field.path[0].partition(".")[0] == "observations":
             rows, final = field.column[:], "final_observation" + name.removeprefix("observations")
             fields[name] = field.holding(ArrayColumn(rows[:, :-1]))
             fields[final] = Field(ArrayColumn(rows[np.arange(len(rows)), after_last]), (final,))
     text = (
-        "The observation after each last step is kept as the extra final_observation, because the table does not mark "
-        "where padding stands in for it."
+        "The observation after each last step is kept as the extra final_observation, because the table does not say "
+        "whether it is a real observation or padding."
     )
     notes = [Assumption(text, {"fields": {"final_observation": "final_observation"}})]
-    table = replace(stated.table, fields=fields)
-    return replace(stated, table=table, assumptions=notes * ("final_observation" not in options.fields))
+    table = replace(padded.table, fields=fields)
+    return replace(padded, table=table, assumptions=notes * ("final_observation" not in options.fields))

@@ -1,4 +1,4 @@
-"""A steps table that has lost its manifest, as by a trip through pandas. Its column names still tell what it holds."""
+"""A steps table that lost its manifest, for example when pandas saved it again. The column names give the roles."""
 
 import math
 import re
@@ -22,24 +22,26 @@ from inspector.loader.options import Options
 
 NAME = steps.NAME
 
-_NUMBERS = ("episode", "step", "terminated", "truncated", "complete")
+_NUMERIC_COLUMNS = ("episode", "step", "terminated", "truncated", "complete")
 _ARRAY_ROLES = ("observation", "action", "next_observation", "final_observation")
 _NOT_DATA = (MANIFEST, "", "Unnamed: 0", "__index_level_0__")  # the others are what pandas calls its index
 _SPLIT = re.compile(r"(.+?)((?:_\d+)+)")
 
 
 def matches(tree: Tree) -> bool:
-    if tree.kind != "table" or not {*_NUMBERS, "end"} <= tree.keys():
+    if tree.kind != "table" or not {*_NUMERIC_COLUMNS, "end"} <= tree.keys():
         return False
-    if not all(isinstance(node, Column) and not isinstance(node, FaultyColumn) for node in _data(tree).values()):
+    if not all(
+        isinstance(node, Column) and not isinstance(node, FaultyColumn) for node in _data_columns(tree).values()
+    ):
         return False
-    numbers = [tree[name] for name in (*_NUMBERS, "reward") if name in tree]
+    numbers = [tree[name] for name in (*_NUMERIC_COLUMNS, "reward") if name in tree]
     has_steps = "observation" in {re.split("[._]", name)[0] for name in tree}
     return has_steps and tree["end"].dtype.kind == "O" and all(c.is_numeric and c.ndim == 1 for c in numbers)
 
 
 def layout(tree: Tree, options: Options) -> Dataset | Layout:
-    columns, notes = _rejoined(_data(tree)), []
+    columns, notes = _stack_split_columns(_data_columns(tree)), []
     if (order := _time_order(tree["episode"][:], tree["step"][:])) is not None:
         columns = {name: Rows(column, order) for name, column in columns.items()}
         notes.append("The rows are out of order, so they were sorted by episode, then by step.")
@@ -48,29 +50,31 @@ def layout(tree: Tree, options: Options) -> Dataset | Layout:
     with_final = lasts[columns["has_final_observation"][lasts] == 1] if "has_final_observation" in columns else lasts
     observations = {f"final_{name}": c for name, c in columns.items() if name.partition(".")[0] == "observation"}
     if all(name in finals and finals[name].shape == column.shape for name, column in observations.items()):
-        columns |= {name: _like(finals[name], with_final, column) for name, column in observations.items()}
+        columns |= {
+            name: _final_observations(finals[name], with_final, column) for name, column in observations.items()
+        }
     elif finals:
         columns.pop("has_final_observation", None)
-        notes.append("The final_observation columns no longer fit the observations, so they are not used.")
+        notes.append("The final_observation columns no longer match the observation columns, so they are not used.")
     columns |= {name: Rows(columns[name], lasts) for name in PER_EPISODE if name in columns}
-    roles = nest((_keys(name), column) for name, column in columns.items())
+    roles = nest((_role_path(name), column) for name, column in columns.items())
     fields = {role: (role,) for role in STEP_ROLES if role in roles}
     return steps.read(roles, Metadata(fields=fields), notes, options)
 
 
-def _data(tree: Tree) -> dict[str, Any]:
+def _data_columns(tree: Tree) -> dict[str, Any]:
     return {name: tree[name] for name in tree if name not in _NOT_DATA}
 
 
-def _keys(name: str) -> list[str]:
+def _role_path(name: str) -> list[str]:
     role, *keys = name.split(".")
     if role in _ARRAY_ROLES or name in (*STEP_ROLES, *PER_EPISODE, *STORED_ROLES):
         return [role, *keys]
     return ["extra", name.removeprefix("extras.")]
 
 
-def _rejoined(columns: dict[str, Column]) -> dict[str, Column]:
-    """With `observation_0`, `observation_1`... as one vector again, and `observation_0_0`... as a matrix."""
+def _stack_split_columns(columns: dict[str, Column]) -> dict[str, Column]:
+    """Stack `observation_0`, `observation_1`, ... into one vector, and `observation_0_0`, ... into one matrix."""
     groups: dict[str, dict[tuple[int, ...], Column]] = {}
     for name, column in columns.items():
         split = _SPLIT.fullmatch(name)
@@ -88,7 +92,7 @@ def _stacked(name: str, parts: dict[tuple[int, ...], Column]) -> Column:
 
 
 def _time_order(episodes: Any, counter: Any) -> Indices | None:
-    """None if each episode's rows follow each other already, or if a step occurs twice, so that no order is known."""
+    """Return the row order that sorts by episode and step. Return None if the rows are in order or a step repeats."""
     if ((np.diff(counter) == 1) & (np.diff(episodes) == 0) | (counter[1:] == 0)).all():
         return None
     order = np.lexsort((counter, episodes))
@@ -96,8 +100,8 @@ def _time_order(episodes: Any, counter: Any) -> Indices | None:
     return None if repeats.any() or (np.diff(order) == 1).all() else order
 
 
-def _like(finals: Column, rows: Indices, observations: Column) -> Column:
-    """These rows in the observations' dtype if it holds them: only the empty cells between made them floats."""
+def _final_observations(finals: Column, rows: Indices, observations: Column) -> Column:
+    """Take these rows of `finals`, cast to the observations' dtype if that is exact. Empty cells made them floats."""
     values = finals[rows]
     if not (finals.is_numeric and observations.is_numeric):
         return ArrayColumn(values)

@@ -40,30 +40,32 @@ def layout(tree: Tree, options: Options) -> Dataset | Layout:
         found = read(roles, metadata, notes, options)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UnmappedError(
-            f"It was exported by rl-inspect, but no longer fits its own description ({error}). Export it again, "
-            "or set `format` to generic to read it like any other file.",
+            f"It was exported by rl-inspect, but no longer fits its own description, the manifest ({error}). "
+            "Export it again, or set `format` to generic to read it like any other file.",
             [("Read it like any other file", {"format": "generic"})],
         ) from error
     return replace(found, history=history) if isinstance(found, Dataset) else found
 
 
 def read(roles: dict[str, Any], metadata: Metadata, notes: list[str], options: Options) -> Dataset | Layout:
+    """Build the exported dataset. Return a Layout instead if rows were edited or the options override the layout."""
     ds = _dataset(roles)
     if ds is None or options.given().keys() & LAYOUT_OPTIONS:
-        return _ordinary_layout(roles, ds, metadata, notes)
+        return _general_layout(roles, ds, metadata, notes)
     return replace(ds, metadata=metadata, assumptions=tuple(notes))
 
 
 def manifest_of(tree: Tree) -> Mapping[str, Any] | None:
+    """Find the manifest of an export. Return None for other files, and for a steps table that no longer matches it."""
     stored = tree.attrs.get(MANIFEST)
-    if tree.kind in ("table", "workbook"):  # a steps table's is parsed by now, unless an edit has made it unfit
+    if tree.kind in ("table", "workbook"):  # `read_described` has parsed the manifest if the columns match it
         found = stored if isinstance(stored, dict) else parse_manifest(stored)
         return found if found is stored or "columns" not in (found or {}) else None
     return parse_manifest(tree[MANIFEST] if MANIFEST in tree and tree.kind != "folder" else stored)
 
 
 def _dataset(roles: dict[str, Any]) -> Dataset | None:
-    """None if the rows are no longer whole episodes in order, as after sorting them in a spreadsheet."""
+    """Assemble the dataset. Return None if the rows are no longer whole episodes in order, as after a sort."""
     if (offsets := _offsets(roles)) is None:
         return None
     ends, n_episodes = roles["end"][:], len(offsets) - 1
@@ -114,8 +116,8 @@ def _has_rows(columns: Any, count: int) -> bool:
     return all(len(column) == count for _, column in leaves(columns))
 
 
-def _ordinary_layout(roles: dict[str, Any], ds: Dataset | None, metadata: Metadata, notes: list[str]) -> Layout:
-    """For a file that was edited, or that the user maps anew: the flags and the options decide."""
+def _general_layout(roles: dict[str, Any], ds: Dataset | None, metadata: Metadata, notes: list[str]) -> Layout:
+    """Hand the columns to the general loader, which finds the episodes from the flags and the load options."""
     steps: dict[str, Any] = {role: roles[role] for role in STEP_ROLES if role in roles}
     if ds is None:
         notes.append(
@@ -123,9 +125,9 @@ def _ordinary_layout(roles: dict[str, Any], ds: Dataset | None, metadata: Metada
             "columns. Stored ends, completeness and next and final observations are not used."
         )
     else:
-        steps |= _derived(ds, notes)
+        steps |= _done_and_next_observations(ds, notes)
         if "done" in steps and not (ds.ended(End.TERMINATED) | ds.ended(End.TRUNCATED)).any():
-            del steps["terminated"], steps["truncated"]  # a lone done, which `max_episode_steps` can settle
+            del steps["terminated"], steps["truncated"]  # so that `max_episode_steps` can give the end reasons
     fields = {role: role for role in ROLES if role in steps}
     extras = {f"extras_{name}" if name in steps else name: extra for name, extra in roles["extra"].items()}
     return Layout(
@@ -138,17 +140,17 @@ def _ordinary_layout(roles: dict[str, Any], ds: Dataset | None, metadata: Metada
     )
 
 
-def _derived(ds: Dataset, notes: list[str]) -> dict[str, Any]:
-    """What the episodes' last rows state, as the ordinary fields that can carry it."""
+def _done_and_next_observations(ds: Dataset, notes: list[str]) -> dict[str, Any]:
+    """Express unknown ends as a `done` field and final observations as `next_observation`, for the general loader."""
     fields: dict[str, Any] = {}
     if ds.ended(End.UNKNOWN).any():
         fields["done"] = _on_last_rows(ds, ~ds.ended(End.OPEN))
     if ds.has_final.all():
         fields["next_observation"] = next_observations(ds)
     elif ds.has_final.any() or ds.stored.next_observations is not None:
-        notes.append("Not every episode has a final observation. With load options given, no next ones are kept.")
+        notes.append("Not every episode has a final observation. With load options, no next observation is kept.")
     if not ds.has_start.all():
-        notes.append("Some episodes were exported as lacking their start. With load options given, that is not kept.")
+        notes.append("The export marks episodes that lack their start. With load options, those marks are not kept.")
     return fields
 
 
