@@ -1,7 +1,7 @@
 """Adapt a dataset to what an output format requires, and record each change for the user."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +24,11 @@ class AdaptedDataset:
     """A dataset on its way to the format named `target`. Each `with_` method updates `ds` and the notes, or raises."""
 
     def __init__(self, ds: Dataset, target: str) -> None:
+        if ds.actions is None:
+            raise OptionError(
+                f"{target} needs actions, and this dataset has none. If the source holds them, name them in "
+                "`fields`. Otherwise export the steps table as parquet."
+            )
         self.ds, self.target = ds, target
         self.losses: list[str] = []
         self.warnings: list[str] = []
@@ -32,14 +37,6 @@ class AdaptedDataset:
     @property
     def notes(self) -> Notes:
         return Notes(tuple(self.losses), tuple(self.warnings), tuple(self.assumptions))
-
-    def with_actions(self) -> Self:
-        if self.ds.actions is None:
-            raise OptionError(
-                f"{self.target} needs actions, and this dataset has none. If the source holds them, name them in "
-                "`fields`. Otherwise export the steps table as parquet."
-            )
-        return self
 
     def with_integer_actions(self) -> Self:
         """Store each discrete action as one integer. Stable-Baselines3 uses shape (1,), and sometimes floats."""
@@ -65,7 +62,7 @@ class AdaptedDataset:
             )
         return self
 
-    def with_numeric_fields(self) -> Self:
+    def with_numbers_only(self) -> Self:
         for name, column in self.ds.named_columns().items():
             if not column.is_numeric:
                 raise OptionError(
@@ -85,7 +82,8 @@ class AdaptedDataset:
                     "Choose one in `fields`, `drop` the others, or set `format` to minari or hdf5."
                 )
             self.assumptions.append(f"The {role} are written as a plain array, without their one key {listed(names)}.")
-            ds, changes = self.ds, {role: first_leaf(value)}
+            ds: Any = self.ds
+            changes: dict[str, Any] = {role: first_leaf(value)}
             if role == "observations":
                 changes["final_observations"] = first_leaf(ds.final_observations)
                 changes["stored"] = replace(ds.stored, next_observations=first_leaf(ds.stored.next_observations))
@@ -142,9 +140,7 @@ class AdaptedDataset:
                 "`missing_final` to repeat, which copies the last observation, or to drop-step, which ends the "
                 "episode one step earlier."
             )
-        self.ds = replace(
-            ds, final_observations=_final_or_last_observations(ds), has_final=np.ones(ds.n_episodes, bool)
-        )
+        self.ds = replace(ds, final_observations=_final_or_last(ds), has_final=np.ones(ds.n_episodes, bool))
         if missing_final == "repeat":
             self.assumptions.append(
                 f"The last observation is repeated as the final one, as `missing_final` says: {episodes}."
@@ -176,7 +172,7 @@ def _validate_option(option: str, value: str | None) -> None:
         require_choice(option, value, OPTIONS[option].choices)
 
 
-def _final_or_last_observations(ds: Dataset) -> Nested[Column]:
+def _final_or_last(ds: Dataset) -> Nested[Column]:
     """Return each episode's final observation, or its last observation if the source stored no final one."""
     lasts = rows_view(ds.observations, ds.offsets[1:] - 1)
     if ds.final_observations is None:

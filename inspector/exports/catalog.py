@@ -43,9 +43,7 @@ OPTIONS = {
     "value": Option(float, "The pad value."),
     "length": Option(int, "Pad or cut every episode to this many steps."),
     "boundary": Option(int, "Pad the length up to a multiple of this."),
-    "pack": Option(
-        str, "Put several episodes in a row, and cut or split an episode longer than a row.", ("cut", "split")
-    ),
+    "pack": Option(str, "Put several episodes in a row, and cut or split any that are too long.", ("cut", "split")),
     "step_range": Option(int, "Only the steps from LOW to below HIGH, wrapping at the data's end.", nargs=2),
     "reward_range": Option(float, "Rewards outside LOW HIGH become 0. Either may be none.", nargs=2),
     "vocab_size": Option(int, "Write observations and actions as tokens of this vocabulary."),
@@ -75,9 +73,7 @@ OPTIONS = {
     "hide_last_action": Option(bool, "Whether a window's newest action is 0."),
     "shift_rewards": Option(bool, "Whether each step holds the reward of the step before."),
     "delay_rewards": Option(bool, "Whether an episode's whole return comes on its last step."),
-    "top_step_fraction": Option(
-        float, "Use only the episodes with the highest returns, up to this share of all steps."
-    ),
+    "top_step_fraction": Option(float, "Use only the highest-return episodes, up to this share of all steps."),
     "discrete": Option(bool, "Whether ReAgent actions are discrete. By default, integers are."),
     "terminal_rows": Option(bool, "Whether the timeline keeps each episode's last row."),
     "time_window": Option(int, "Leave out timeline rows whose time_since_first is greater than this."),

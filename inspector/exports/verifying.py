@@ -41,13 +41,8 @@ def verification_error(path: Path, problem: str) -> WriteError:
 
 def _difference(ds: Dataset, checksummed: Mapping[Keys, Checksummed], reloaded: Dataset) -> str | None:
     """Describe the first difference between the dataset and its reloaded export. Return None if they are equal."""
-    per_episode = {
-        "offsets": "lengths",
-        "end_codes": "ends",
-        "has_start": "completeness",
-        "has_final": "final observations",
-    }
-    for attribute, meaning in per_episode.items():
+    names = {"offsets": "lengths", "end_codes": "ends", "has_start": "completeness", "has_final": "final observations"}
+    for attribute, meaning in names.items():
         if not np.array_equal(getattr(ds, attribute), getattr(reloaded, attribute)):
             return f"the episodes' {meaning} differ"
     expected, found = _columns(ds, inconsistent_columns(ds)), _columns(reloaded, reloaded.stored.present())

@@ -74,7 +74,7 @@ def test_libraries_refuse_what_they_cannot_train_on(tmp_path, target):
     with pytest.raises(InspectorError, match="needs actions, and this dataset has none"):
         plan_export(without_actions(), *target)
     if target[0] != "minari":
-        with pytest.raises(InspectorError, match="holds only numbers, and observation does not"):
+        with pytest.raises(InspectorError, match="holds only numbers, and observation is not numeric"):
             plan_export(with_text(), *target)
         return
     inspector.export(with_text(), tmp_path / "text-v0", "minari")

@@ -11,14 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from inspector.containers.described.gathering import (
-    CellReader,
-    concatenate_batches,
-    first_columns,
-    parse_steps_manifest,
-    split_header,
-)
-from inspector.containers.described.manifest import FORMULA_START, MANIFEST, TableField
+from inspector.containers.described.gathering import CellReader, first_columns, join_batches, split_header
+from inspector.containers.described.manifest import FORMULA_START, MANIFEST, TableField, parse_schema
 from inspector.containers.files import File
 from inspector.containers.tree import Tree
 from inspector.core.indices import Array, Indices
@@ -40,13 +34,13 @@ def read(file: File) -> Tree | None:
             n_quotes += line.count(b'"')
         cell = _MANIFEST_CELL.search(line)
         block_bytes = max(_BLOCK_BYTES, 8 * stream.tell())
-    if cell is None or (described := parse_steps_manifest(cell[1].replace(b'""', b'"'), file)) is None:
+    if cell is None or (described := parse_schema(cell[1].replace(b'""', b'"'), file.name)) is None:
         return None
     manifest, fields = described
     names = [re.sub(_ESCAPED, r"\1", name, flags=re.ASCII) for name in next(csv.reader([header.decode()]))]
     if names[:-1] != split_header(fields, file):
         return None
-    return concatenate_batches(manifest, fields, _batches(file, fields, names, block_bytes))
+    return join_batches(manifest, fields, _batches(file, fields, names, block_bytes))
 
 
 def _batches(file: File, fields: list[TableField], names: list[str], block_bytes: int) -> Iterator[CellReader]:

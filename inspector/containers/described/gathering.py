@@ -6,13 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from inspector.containers.described.manifest import (
-    MANIFEST,
-    TableField,
-    fields_of,
-    parse_manifest,
-    require_known_version,
-)
+from inspector.containers.described.manifest import MANIFEST, TableField
 from inspector.containers.files import File
 from inspector.containers.limits import require_fields
 from inspector.containers.tree import Tree
@@ -22,14 +16,6 @@ from inspector.core.indices import Array, Indices
 # Returns a field's values in one batch: for the given rows, or for all rows if None.
 # In a marker column (see `TableField.only_where`), an empty cell reads as False or "".
 CellReader: TypeAlias = Callable[[TableField, Indices | None], Array]
-
-
-def parse_steps_manifest(text: object, file: File) -> tuple[dict[str, Any], list[TableField]] | None:
-    """Parse the manifest and its fields. Return None if `text` is not the manifest of a steps table."""
-    if (manifest := parse_manifest(text)) is None:
-        return None
-    require_known_version(manifest, file.name)
-    return (manifest, fields_of(manifest)) if "columns" in manifest else None
 
 
 def split_header(fields: list[TableField], file: File) -> list[str]:
@@ -43,13 +29,8 @@ def first_columns(fields: list[TableField]) -> dict[TableField, int]:
     return dict(zip(fields, accumulate((field.width for field in fields), initial=0), strict=False))
 
 
-def concatenate_batches(
-    manifest: dict[str, Any], fields: list[TableField], batches: Iterable[CellReader]
-) -> Tree | None:
-    """Concatenate the batches into columns.
-
-    Return None if an edited cell no longer has its column's type. The caller then falls back on the general reader.
-    """
+def join_batches(manifest: dict[str, Any], fields: list[TableField], batches: Iterable[CellReader]) -> Tree | None:
+    """Concatenate the batches into columns. Return None if an edited cell no longer has its column's type."""
     markers = {field.only_where for field in fields}
     pieces = {field.name: [np.empty((0, *field.shape), field.dtype)] for field in fields}
     try:

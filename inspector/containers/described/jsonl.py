@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.described.gathering import CellReader, cast_cells, concatenate_batches, parse_steps_manifest
-from inspector.containers.described.manifest import MANIFEST, TableField
+from inspector.containers.described.gathering import CellReader, cast_cells, join_batches
+from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
 from inspector.containers.files import File
 from inspector.containers.tree import Tree
 from inspector.core.indices import Array, Indices
@@ -22,9 +22,9 @@ def read(file: File) -> Tree | None:
         first = stream.readline(_LINE_BYTES)
     if f'"{MANIFEST}":'.encode() not in first:
         return None
-    if (described := parse_steps_manifest(json.loads(first).get(MANIFEST), file)) is None:
+    if (described := parse_schema(json.loads(first).get(MANIFEST), file.name)) is None:
         return None
-    return concatenate_batches(*described, _batches(file, {field.name for field in described[1]}))
+    return join_batches(*described, _batches(file, {field.name for field in described[1]}))
 
 
 def _batches(file: File, names: set[str]) -> Iterator[CellReader]:

@@ -57,6 +57,14 @@ def parse_manifest(text: object) -> dict[str, Any] | None:
     return manifest if isinstance(manifest, dict) and isinstance(manifest.get("format_version"), int) else None
 
 
+def parse_schema(text: object, name: str) -> tuple[dict[str, Any], list[TableField]] | None:
+    """Parse the manifest of the file `name`, and its fields. Return None unless the file is a steps table."""
+    if (manifest := parse_manifest(text)) is None:
+        return None
+    require_known_version(manifest, name)
+    return (manifest, fields_of(manifest)) if "columns" in manifest else None
+
+
 def require_known_version(manifest: Mapping[str, Any], name: str) -> None:
     if manifest["format_version"] > FORMAT_VERSION:
         raise ReadError(

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inspector.containers.described.gathering import parse_steps_manifest, table_tree
-from inspector.containers.described.manifest import MANIFEST, TableField
+from inspector.containers.described.gathering import table_tree
+from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
 from inspector.containers.files import File, reading
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_memory, require_plausible
@@ -20,12 +20,10 @@ from inspector.core.indices import Array, Indices, offsets_of
 def read(file: File) -> Tree | None:
     parquet = _cached_reader(file)[0]
     metadata, schema = parquet.metadata, parquet.schema_arrow
-    if (described := parse_steps_manifest((schema.metadata or {}).get(MANIFEST.encode()), file)) is None:
+    if (described := parse_schema((schema.metadata or {}).get(MANIFEST.encode()), file.name)) is None:
         return None
     manifest, fields = described
-    if [(f.name, *_element_type_and_depth(f.type)) for f in schema] != [
-        (f.name, _arrow_type(f), len(f.shape)) for f in fields
-    ]:
+    if [(f.name, *_leaf_type(f.type)) for f in schema] != [(f.name, _arrow_type(f), len(f.shape)) for f in fields]:
         return None
     groups, numbers = range(metadata.num_row_groups), {field.name: number for number, field in enumerate(fields)}
     offsets = {None: offsets_of([metadata.row_group(group).num_rows for group in groups])} | {
@@ -76,10 +74,10 @@ def _count_marked(marker: Any) -> int:
     return marker.true_count if pa.types.is_boolean(marker.type) else len(marker) - marker.null_count
 
 
-def _element_type_and_depth(kind: Any, depth: int = 0) -> tuple[Any, int]:
+def _leaf_type(kind: Any, depth: int = 0) -> tuple[Any, int]:
     """Return the element type of nested Arrow lists, and the depth of the nesting."""
     is_list = pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
-    return _element_type_and_depth(kind.value_type, depth + 1) if is_list else (kind, depth)
+    return _leaf_type(kind.value_type, depth + 1) if is_list else (kind, depth)
 
 
 def _arrow_type(field: TableField) -> Any:

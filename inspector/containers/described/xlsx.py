@@ -5,14 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from inspector.containers.described.gathering import (
-    cast_cells,
-    concatenate_batches,
-    first_columns,
-    parse_steps_manifest,
-    split_header,
-)
-from inspector.containers.described.manifest import MANIFEST, TableField
+from inspector.containers.described.gathering import cast_cells, first_columns, join_batches, split_header
+from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
 from inspector.containers.files import File
 from inspector.containers.limits import require_memory
 from inspector.containers.tree import Tree
@@ -28,14 +22,14 @@ def read(file: File) -> Tree | None:
 
     with file.open_whole() as stream, CalamineWorkbook.from_filelike(stream) as book:
         text = "".join(str(row[0]) for row in book.get_sheet_by_name(MANIFEST).iter_rows())
-        if (described := parse_steps_manifest(text, file)) is None or len(book.sheet_names) != 2:
+        if (described := parse_schema(text, file.name)) is None or len(book.sheet_names) != 2:
             return None
         manifest, fields = described
         rows = book.get_sheet_by_index(0).iter_rows()
         if next(rows, None) != split_header(fields, file):
             return None
         cells = np.array(list(rows), object)
-    return concatenate_batches(manifest, fields, [partial(_cells, cells, first_columns(fields))] if len(cells) else [])
+    return join_batches(manifest, fields, [partial(_cells, cells, first_columns(fields))] if len(cells) else [])
 
 
 def _has_manifest_sheet(file: File) -> bool:

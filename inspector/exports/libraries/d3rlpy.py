@@ -38,7 +38,7 @@ def prepare(
 ) -> Hdf5Export:
     if not isinstance(closing_row, bool):
         raise OptionError(f"`closing_row` must be true or false, not {closing_row!r}.")
-    adapted = AdaptedDataset(ds, "d3rlpy").with_actions().with_single_array("actions").with_numeric_fields()
+    adapted = AdaptedDataset(ds, "d3rlpy").with_single_array("actions").with_numbers_only()
     adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_inconsistencies(ds), *lost_declarations(ds)]
     ds = adapted.with_rewards(missing_rewards).with_end_reasons(unknown_end).ds
     closed = ds.ended(End.TRUNCATED) & ds.has_final & closing_row
@@ -49,9 +49,7 @@ def prepare(
     if suffixes != [""] and [f"_{key}" for key in observations] != suffixes:
         adapted.losses.append(f"Observations become a tuple without their keys, in the order {listed(observations)}.")
     if any(c.ndim == 4 and c.shape[3] <= _MAX_CHANNELS < c.shape[1] for c in observations.values()):
-        adapted.warnings.append(
-            "Images keep their channels last, but d3rlpy's encoders expect them first. Transpose them for training."
-        )
+        adapted.warnings.append("Images keep their channels last. Transpose them to channels first for d3rlpy.")
 
     # The keys are HDF5 dataset names, with a placeholder for the episode number.
     names = {key: f"observations_{{episode}}{suffix}" for key, suffix in zip(observations, suffixes, strict=True)}

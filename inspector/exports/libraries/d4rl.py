@@ -15,15 +15,9 @@ _FIXED_BYTES = 6_000
 
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> Hdf5Export:
-    adapted = (
-        AdaptedDataset(ds, "D4RL").with_actions().with_single_array("observations", "actions").with_numeric_fields()
-    )
-    ds = (
-        adapted.with_integer_actions()
-        .with_rewards(missing_rewards)
-        .with_end_reasons(unknown_end, last_may_be_open=True)
-        .ds
-    )
+    adapted = AdaptedDataset(ds, "D4RL").with_single_array("observations", "actions").with_numbers_only()
+    adapted.with_integer_actions().with_rewards(missing_rewards)
+    ds = adapted.with_end_reasons(unknown_end, last_may_be_open=True).ds
     adapted.losses += [*lost_starts(ds), *lost_declarations(ds)]
     skipped = ds.ended(End.TRUNCATED)
     skipped[-1] = True

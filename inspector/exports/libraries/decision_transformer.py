@@ -19,10 +19,7 @@ _PATH_BYTES = 550  # the keys and array headers of one episode
 
 def prepare(ds: Dataset, *, unknown_end: str | None = None, missing_rewards: str | None = None) -> PickleExport:
     adapted = (
-        AdaptedDataset(ds, "The Decision Transformer")
-        .with_actions()
-        .with_single_array("observations", "actions")
-        .with_numeric_fields()
+        AdaptedDataset(ds, "The Decision Transformer").with_single_array("observations", "actions").with_numbers_only()
     )
     ds = adapted.with_rewards(missing_rewards).with_float_rewards().with_end_reasons(unknown_end).ds
     adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_declarations(ds)]

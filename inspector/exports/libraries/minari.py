@@ -57,7 +57,7 @@ class MinariExport(Hdf5Export):
 def prepare(
     ds: Dataset, *, unknown_end: str | None = None, missing_final: str | None = None, missing_rewards: str | None = None
 ) -> MinariExport:
-    adapted = AdaptedDataset(ds, "Minari").with_actions()
+    adapted = AdaptedDataset(ds, "Minari")
     for keys, _ in (*keyed_leaves(ds.observations), *keyed_leaves(ds.actions)):
         if not all(map(is_group_name, keys)):
             raise OptionError(f"Minari cannot store the name {'.'.join(keys)!r}. Set `format` to hdf5 or parquet.")

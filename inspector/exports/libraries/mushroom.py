@@ -25,20 +25,11 @@ _LIVE_BYTES = 500  # the overhead of one step in memory
 def prepare(
     ds: Dataset, *, unknown_end: str | None = None, missing_final: str | None = None, missing_rewards: str | None = None
 ) -> PickleExport:
-    adapted = (
-        AdaptedDataset(ds, "MushroomRL")
-        .with_actions()
-        .with_single_array("observations", "actions")
-        .with_numeric_fields()
-    )
+    adapted = AdaptedDataset(ds, "MushroomRL").with_single_array("observations", "actions").with_numbers_only()
     adapted.losses += [*lost_starts(ds), *lost_extras(ds), *lost_inconsistencies(ds, kept=["next_observations"])]
     adapted.losses += lost_declarations(ds)
-    ds = (
-        adapted.with_rewards(missing_rewards)
-        .with_final_observations(missing_final)
-        .with_end_reasons(unknown_end, last_may_be_open=True)
-        .ds
-    )
+    adapted.with_rewards(missing_rewards).with_final_observations(missing_final)
+    ds = adapted.with_end_reasons(unknown_end, last_may_be_open=True).ds
     columns: dict[str, Any] = {
         "state": at_least_2d(ds.observations),
         "action": at_least_2d(ds.actions),

@@ -90,7 +90,7 @@ class _Steps:
     """Computes the columns that both ReAgent tables share, for any row indices."""
 
     def __init__(self, ds: Dataset, discrete: bool | None, missing_rewards: str | None) -> None:
-        self.adapted = AdaptedDataset(ds, "ReAgent").with_actions().with_numeric_fields().with_rewards(missing_rewards)
+        self.adapted = AdaptedDataset(ds, "ReAgent").with_numbers_only().with_rewards(missing_rewards)
         self.ds = ds = self.adapted.ds
         self.extras = {name: c for name, c in ds.extras.items() if isinstance(c, Column) and _usable(name, c)}
         self.discrete_actions = _discrete_actions(ds.actions, discrete)
@@ -119,10 +119,7 @@ class _Steps:
         return rows + 1 == self.ds.offsets[run_of(self.ds.offsets, rows) + 1]
 
     def continues(self, rows: Indices) -> Mask:
-        """Return False for each row that ends an episode, unless the episode is open.
-
-        ReAgent lists no actions there.
-        """
+        """Return False on an episode's last row unless it is open. ReAgent marks an end by listing no actions."""
         return ~self.is_last(rows) | (self.ds.end_codes[run_of(self.ds.offsets, rows)] == End.OPEN.code)
 
     def ids(self, rows: Indices) -> Array:
@@ -154,12 +151,8 @@ class _Steps:
         return {"action_probability": probabilities, "reward": rewards, "metrics": metrics}
 
     def possible(self, name: str, rows: Indices, present: Mask) -> Any:
-        if self.discrete_actions is not None:
-            one = (
-                self.discrete_actions.astype(str)
-                if name == "possible_actions"
-                else np.ones(len(self.discrete_actions), np.int64)
-            )
+        if (actions := self.discrete_actions) is not None:
+            one = actions.astype(str) if name == "possible_actions" else np.ones(len(actions), np.int64)
             values, width = np.tile(one, present.sum()), len(one)
         else:
             values, width = self._extra(name, rows[present]), math.prod(self.extras[name].row_shape)

@@ -34,7 +34,9 @@ _RESERVED_NAMES = (*STEP_ROLES, *PER_EPISODE, "final_observation", *STORED_COLUM
 
 
 @dataclass(frozen=True, eq=False)
-class _StepsColumn:
+class _ColumnPlan:
+    """One column of the steps table, before it has a name."""
+
     role: str
     keys: tuple[str, ...]
     column: Column
@@ -43,24 +45,24 @@ class _StepsColumn:
 
 
 def steps_table(ds: Dataset) -> Table:
-    columns = _list_columns(ds)
-    unstorable = [entry for entry in columns if not storable(entry.column)]
-    if needed := [entry for entry in unstorable if entry.role != "extra"]:
+    plans = _plan_columns(ds)
+    unstorable = [plan for plan in plans if not storable(plan.column)]
+    if needed := [plan for plan in unstorable if plan.role != "extra"]:
         raise OptionError(
             f"{'.'.join([needed[0].role, *needed[0].keys])} holds neither numbers nor text, so it cannot be exported. "
             "Choose other arrays in `fields`."
         )
-    named = _assign_names([_with_checksum(entry) for entry in columns if entry not in unstorable])
+    named = _assign_names([_with_checksum(plan) for plan in plans if plan not in unstorable])
     fields = [
-        TableField(name, stored_dtype(entry.column.dtype), entry.column.row_shape, entry.only_where)
-        for name, entry in named.items()
+        TableField(name, stored_dtype(plan.column.dtype), plan.column.row_shape, plan.only_where)
+        for name, plan in named.items()
     ]
-    lost = ", ".join(".".join(entry.keys) for entry in unstorable)
+    lost = ", ".join(".".join(plan.keys) for plan in unstorable)
     return Table(
         ds.n_steps,
         fields,
         partial(_read, named),
-        sparse_counts={name: len(entry.rows) for name, entry in named.items() if entry.rows is not None},
+        sparse_counts={name: len(plan.rows) for name, plan in named.items() if plan.rows is not None},
         losses=(f"Extras that hold neither numbers nor text are left out: {lost}.",) if unstorable else (),
         assumptions=tuple(
             f"The source has {INCONSISTENCIES[name]}, kept as {STORED_COLUMN_ROLES[name]}."
@@ -75,12 +77,12 @@ def steps_table(ds: Dataset) -> Table:
     )
 
 
-def _with_checksum(entry: _StepsColumn) -> _StepsColumn:
-    is_decoded = entry.column.is_numeric and not entry.column.direct
-    return replace(entry, column=Checksummed(entry.column)) if is_decoded else entry
+def _with_checksum(plan: _ColumnPlan) -> _ColumnPlan:
+    is_decoded = plan.column.is_numeric and not plan.column.direct
+    return replace(plan, column=Checksummed(plan.column)) if is_decoded else plan
 
 
-def _list_columns(ds: Dataset) -> list[_StepsColumn]:
+def _plan_columns(ds: Dataset) -> list[_ColumnPlan]:
     lasts = ds.offsets[1:] - 1
     per_step: dict[str, Any] = {
         "episode": EpisodeNumbers(ds.offsets),
@@ -99,43 +101,41 @@ def _list_columns(ds: Dataset) -> list[_StepsColumn]:
     if ds.has_final.any() and not ds.has_final.all():
         per_episode["has_final_observation"] = ds.has_final
 
-    columns = [_StepsColumn(role, *leaf) for role, value in per_step.items() for leaf in keyed_leaves(value)]
-    columns += [_StepsColumn(role, (), ArrayColumn(array), "end", lasts) for role, array in per_episode.items()]
+    plans = [_ColumnPlan(role, *leaf) for role, value in per_step.items() for leaf in keyed_leaves(value)]
+    plans += [_ColumnPlan(role, (), ArrayColumn(array), "end", lasts) for role, array in per_episode.items()]
     if ds.final_observations is not None and ds.has_final.any():
         finals = rows_view(ds.final_observations, np.flatnonzero(ds.has_final))
         marker = "end" if ds.has_final.all() else "has_final_observation"
-        columns += [
-            _StepsColumn("final_observation", *leaf, marker, lasts[ds.has_final]) for leaf in keyed_leaves(finals)
-        ]
-    return columns
+        plans += [_ColumnPlan("final_observation", *leaf, marker, lasts[ds.has_final]) for leaf in keyed_leaves(finals)]
+    return plans
 
 
-def _assign_names(columns: list[_StepsColumn]) -> dict[str, _StepsColumn]:
+def _assign_names(plans: list[_ColumnPlan]) -> dict[str, _ColumnPlan]:
     names, chosen = ColumnNamer(), {}
-    for entry in columns:
-        if entry.role != "extra":
-            chosen[entry] = names.claim([entry.role, *entry.keys], entry.column.ndim > 1)
+    for plan in plans:
+        if plan.role != "extra":
+            chosen[plan] = names.claim([plan.role, *plan.keys], plan.column.ndim > 1)
     names.reserve(_RESERVED_NAMES)
-    for entry in columns:
-        if entry.role == "extra":
-            chosen[entry] = names.claim(entry.keys, entry.column.ndim > 1, prefix_if_taken="extras.")
-    return {chosen[entry]: entry for entry in columns}
+    for plan in plans:
+        if plan.role == "extra":
+            chosen[plan] = names.claim(plan.keys, plan.column.ndim > 1, prefix_if_taken="extras.")
+    return {chosen[plan]: plan for plan in plans}
 
 
-def _read(columns: dict[str, _StepsColumn], start: int, stop: int) -> Chunk:
+def _read(plans: dict[str, _ColumnPlan], start: int, stop: int) -> Chunk:
     chunk: Chunk = {}
-    for name, entry in columns.items():
-        if entry.rows is None:
-            chunk[name] = as_stored(entry.column.read(start, stop), name)
+    for name, plan in plans.items():
+        if plan.rows is None:
+            chunk[name] = as_stored(plan.column.read(start, stop), name)
         else:
-            first, last = np.searchsorted(entry.rows, [start, stop]).tolist()
-            chunk[name] = SparseCells(entry.rows[first:last] - start, as_stored(entry.column.read(first, last), name))
+            first, last = np.searchsorted(plan.rows, [start, stop]).tolist()
+            chunk[name] = SparseCells(plan.rows[first:last] - start, as_stored(plan.column.read(first, last), name))
     return chunk
 
 
-def _role_description(entry: _StepsColumn) -> dict[str, Any]:
-    role = {"role": entry.role, "keys": list(entry.keys)}
-    return role | {"restore": str(entry.column.dtype)} if entry.column.dtype.kind in "UMm" else role
+def _role_description(plan: _ColumnPlan) -> dict[str, Any]:
+    role = {"role": plan.role, "keys": list(plan.keys)}
+    return role | {"restore": str(plan.column.dtype)} if plan.column.dtype.kind in "UMm" else role
 
 
 def _metadata_json(metadata: Metadata) -> dict[str, Any]:

@@ -97,8 +97,8 @@ def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def as_stored(array: Array, name: str) -> Array:
     if array.dtype.kind == "O" and (other_types := set(map(type, array.flat)) - {str, np.str_}):
         raise OptionError(
-            f"{name} holds values of type {other_types.pop().__name__}, which are neither numbers nor text and cannot be "
-            "exported. Convert them in the source."
+            f"{name} holds values of type {other_types.pop().__name__}, which are neither numbers nor text and cannot "
+            "be exported. Convert them in the source."
         )
     return (array.astype(str) if array.dtype.kind == "M" else array).astype(stored_dtype(array.dtype), copy=False)
 

@@ -5,6 +5,7 @@
 
 from typing import NamedTuple
 
+from inspector.core.errors import OptionError
 from inspector.exports.tables.table import Table
 
 
@@ -12,6 +13,15 @@ class Estimate(NamedTuple):
     size: int  # estimated bytes, without the manifest
     losses: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+
+
+def require_width(table: Table, limit: int, label: str) -> None:
+    """Refuse a table that has too many columns once each element of a vector gets its own."""
+    if (width := sum(field.width for field in table.fields)) > limit:
+        raise OptionError(
+            f"As {label} this table would have {width:,} columns, and the limit is {limit:,}. "
+            "Set `format` to npz, hdf5 or parquet, which keep each array in one piece."
+        )
 
 
 def lost_dtypes(table: Table, label: str) -> tuple[str, ...]:

@@ -11,20 +11,15 @@ import pyarrow.csv
 
 from inspector.containers.described.manifest import FORMULA_START, MANIFEST
 from inspector.containers.limits import MAX_FIELDS
-from inspector.core.errors import OptionError
 from inspector.exports.tables.table import Chunk, Table
-from inspector.exports.writers import Estimate, lost_dtypes
+from inspector.exports.writers import Estimate, lost_dtypes, require_width
 from inspector.exports.writers.cells import count_rows, estimate_size, flat_array, split_columns
 
 _GROWTH = 2
 
 
 def estimate(table: Table) -> Estimate:
-    if (width := sum(field.width for field in table.fields)) > MAX_FIELDS:
-        raise OptionError(
-            f"As CSV this table would have {width:,} columns, and the limit is {MAX_FIELDS:,}. "
-            "Set `format` to npz, hdf5 or parquet, which keep each array in one piece."
-        )
+    require_width(table, MAX_FIELDS, "CSV")
 
     def size_of(chunk: Chunk) -> int:
         counter = pa.MockOutputStream()

@@ -12,7 +12,7 @@ from xlsxwriter.exceptions import FileCreateError
 from inspector.containers.described.manifest import MANIFEST
 from inspector.core.errors import OptionError
 from inspector.exports.tables.table import Chunk, Table
-from inspector.exports.writers import Estimate
+from inspector.exports.writers import Estimate, require_width
 from inspector.exports.writers.cells import estimate_size, split_columns
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -35,11 +35,7 @@ def estimate(table: Table) -> Estimate:
             f"An Excel sheet holds {MAX_ROWS - 1:,} rows below its header, and this table has {table.n_rows:,}. "
             f"{_INSTEAD}, or select fewer episodes."
         )
-    if (width := sum(field.width for field in table.fields)) > MAX_COLUMNS:
-        raise OptionError(
-            f"An Excel sheet holds {MAX_COLUMNS:,} columns, and this table would have {width:,}. "
-            "Set `format` to npz, hdf5 or parquet, which keep each array in one piece."
-        )
+    require_width(table, MAX_COLUMNS, "an Excel sheet")
 
     def size_of(chunk: Chunk) -> int:
         cells = [cell for row in _rows(table, chunk) for cell in row if cell is not None]

@@ -18,7 +18,7 @@ from inspector.loader.raw_table import raw_table
 _LIBRARIES = ("d4rl", "d3rlpy", "minari", "decision-transformer", "mushroom")
 _MASKS = {None: "mask", "default": "mask", "torch": "key_padding_mask", "trax": "reward_mask"}
 # Export options that neither drop steps nor change their values.
-_LOSSLESS_OPTIONS = {
+_LOSSLESS = {
     "padded": {"preset", "side", "value", "boundary", "mask_true", "mask_dtype", "dtype", "extras"},
     "transitions": {"preset", "gamma", "n_steps", "dtype", "extras"},
 }
@@ -30,32 +30,23 @@ def matches(tree: Tree) -> bool:
     if not isinstance(options, dict) or contents in ("steps", *_LIBRARIES) or contents.startswith("reagent"):
         return False
     # One-step transitions are ordinary steps under ordinary names.
-    return not (
-        contents == "transitions" and options.get("n_steps", 1) == 1 and options.keys() <= _LOSSLESS_OPTIONS[contents]
-    )
+    return not (contents == "transitions" and options.get("n_steps", 1) == 1 and options.keys() <= _LOSSLESS[contents])
 
 
 def layout(tree: Tree, options: Options) -> Layout:
     manifest: Any = manifest_of(tree)
-    contents, export_options = manifest["contents"], manifest["options"]
-    table, preset = raw_table(tree), export_options.get("preset")
-    is_lossless = (
-        contents == "padded"
-        and export_options.keys() <= _LOSSLESS_OPTIONS[contents]
-        and str(preset) in map(str, _MASKS)
-    )
-    if not is_lossless or not table.present(observation="observations", mask=_MASKS[preset]).keys() >= {
-        "mask",
-        "observation",
-    }:
-        settings = ", ".join(f"{name}={value}" for name, value in export_options.items())
+    contents, saved_with = manifest["contents"], manifest["options"]
+    table, preset = raw_table(tree), saved_with.get("preset")
+    is_lossless = contents == "padded" and saved_with.keys() <= _LOSSLESS[contents] and str(preset) in map(str, _MASKS)
+    if not is_lossless or len(table.present(observation="observations", mask=_MASKS[preset])) < 2:
+        settings = ", ".join(f"{name}={value}" for name, value in saved_with.items())
         raise UnmappedError(
             f"It is rl-inspect's own {contents} table{f' ({settings})' * bool(settings)}, from which the episodes and "
             "their returns cannot be recovered. Open the source, or an export of the steps table. To see its rows as "
             "they are, set `format` to generic.",
             [("Its rows as they are, which are not the source's episodes", {"format": "generic"})],
         )
-    on_padding = export_options.get("mask_true", "padding" if preset == "torch" else "real") == "padding"
+    on_padding = saved_with.get("mask_true", "padding" if preset == "torch" else "real") == "padding"
     fields = table.present(observation="observations", action="actions", reward="rewards")
     fields["mask"] = _MASKS[preset] + "==0" * on_padding
     padded = Layout(table, fields, "episode,step", ignored=dict.fromkeys(["lengths", "pad_lengths"]))

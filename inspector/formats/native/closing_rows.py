@@ -22,14 +22,11 @@ def matches(tree: Tree) -> bool:
 
 def layout(tree: Tree, options: Options) -> Layout:
     closed = np.flatnonzero(array(tree, CLOSING_ROWS)[:])
-    with_closing_row = {f"{field}_{episode}" for episode in closed for field in ("actions", "rewards")}
-    entries = {
-        name: Lazy(partial(_without_last_row if name in with_closing_row else Tree.__getitem__, tree, name))
-        for name in tree
-    }
+    longer = {f"{field}_{episode}" for episode in closed for field in ("actions", "rewards")}
+    entries = {name: Lazy(partial(_drop_last if name in longer else Tree.__getitem__, tree, name)) for name in tree}
     return d3rlpy.layout(Tree(entries, tree.kind), options)
 
 
-def _without_last_row(tree: Tree, name: str) -> Column:
+def _drop_last(tree: Tree, name: str) -> Column:
     column = array(tree, name)
     return sliced(column, 0, max(0, len(column) - 1))

@@ -55,7 +55,7 @@ def layout(tree: Tree, options: Options) -> Dataset | Layout:
         }
     elif finals:
         columns.pop("has_final_observation", None)
-        notes.append("The final_observation columns no longer match the observation columns, so they are not used.")
+        notes.append("The final_observation columns no longer fit the observations, so they are not used.")
     columns |= {name: Rows(columns[name], lasts) for name in PER_EPISODE if name in columns}
     roles = nest((_role_path(name), column) for name, column in columns.items())
     fields = {role: (role,) for role in STEP_ROLES if role in roles}
