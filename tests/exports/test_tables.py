@@ -212,7 +212,7 @@ def test_no_cell_is_a_formula(tmp_path):
     ("format", "shape", "text", "message"),
     [
         ("xlsx", (1_048_576, 1), "", "1,048,575 rows"),
-        ("xlsx", (1, 16_384), "", "16,384 columns"),
+        ("xlsx", (1, 16_384), "", "the limit is 16,384"),
         ("xlsx", (1, 1), "x" * 32_768, "32,767 characters"),
         ("csv", (1, 224, 224, 3), "", "150,"),
         ("hdf5", (1, 1), "a\0b", "NUL"),
