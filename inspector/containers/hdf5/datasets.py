@@ -51,6 +51,15 @@ def dataset_node(place: Place, dataset: Any, virtual: bool = True) -> Node:
     return column_node(column) if shape else only_row(column_node(column))
 
 
+def single_number(attribute: Any) -> bool | int | float | None:
+    """Read an attribute that is one number, several times faster than h5py's `attrs`. Return None for any other."""
+    dtype = _dtype(attribute)
+    if dtype not in _COMMON or attribute.shape != ():
+        return None
+    attribute.read(out := np.zeros((), dtype), _COMMON[dtype])
+    return out.item()
+
+
 def _dtype(dataset: Any) -> np.dtype[Any]:
     stored = dataset.get_type()
     for dtype, known in _COMMON.items():

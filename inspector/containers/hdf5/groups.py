@@ -11,10 +11,10 @@ import numpy as np
 from inspector.containers.arrays import as_text, plain_value
 from inspector.containers.files import File
 from inspector.containers.folders import natural_key
-from inspector.containers.hdf5.datasets import dataset_node
+from inspector.containers.hdf5.datasets import dataset_node, single_number
 from inspector.containers.hdf5.links import follow
 from inspector.containers.hdf5.place import Place
-from inspector.containers.limits import require_depth, require_entries
+from inspector.containers.limits import MAX_ENTRIES, require_depth, require_entries
 from inspector.containers.tree import Lazy, Node, Tree
 from inspector.core.errors import LimitError
 
@@ -40,9 +40,14 @@ def _group(place: Place, group: Any, above: tuple[Any, ...], visits: Counter[Any
             "Save it without those links."
         )
     require_depth(len(above), place.file.name)
-    require_entries(group.get_num_objs(), place.name)
     is_hard: dict[bytes, bool] = {}
-    group.links.iterate(lambda name, link: is_hard.__setitem__(name, link.type == h5py.h5l.TYPE_HARD), info=True)
+
+    def note(name: bytes, link: Any) -> bool | None:
+        is_hard[name] = link.type == h5py.h5l.TYPE_HARD
+        return len(is_hard) > MAX_ENTRIES or None  # any other value ends the listing
+
+    if group.links.iterate(note, info=True)[0]:
+        require_entries(group.get_num_objs(), place.name)
     above = (*above, identity)
     children = {
         plain_value(name): Lazy(partial(_child, place, name, hard, above, visits)) for name, hard in is_hard.items()
@@ -76,7 +81,10 @@ class Attributes(Mapping[str, Any]):
         if name not in self._names:
             raise KeyError(name)
         with self.place.reading():
-            value = h5py.AttributeManager(h5py.Group(self.place.open()))[name]
+            group = self.place.open()
+            if (number := single_number(h5py.h5a.open(group, name.encode()))) is not None:
+                return number
+            value = h5py.AttributeManager(h5py.Group(group))[name]
             if isinstance(value, np.ndarray):
                 return as_text(value) if value.dtype.kind in "SO" else value
             return None if isinstance(value, h5py.Empty) else plain_value(np.asarray(value).item())

@@ -12,6 +12,7 @@ from inspector.containers.handles import HANDLES
 _BUFFER_BYTES = 64  # HDF5 jumps about and asks for what it needs, so reading ahead is wasted
 # HDF5 keeps just one chunk, since decoded blocks are cached here. One that does not fit is read a row at a time.
 _CHUNK_BYTES = 2**26
+_OPEN_GROUPS = 16
 
 
 class Place(NamedTuple):
@@ -29,14 +30,15 @@ class Place(NamedTuple):
         return self._handle().root
 
     def open(self) -> Any:
-        handle = self._handle()
-        recent_path, recent = handle.recent
-        parent, _, name = self.path.rpartition(b"/")
-        if name and parent == recent_path:
-            return h5py.h5o.open(recent, name)
-        found = h5py.h5o.open(handle.root, self.path)
-        if type(found) is h5py.h5g.GroupID:
-            handle.recent = self.path, found
+        groups = self._handle().groups
+        if (found := groups.get(self.path)) is None:
+            parent, _, name = self.path.rpartition(b"/")
+            holder = groups.get(parent or b"/")
+            found = h5py.h5o.open(self.root(), self.path) if holder is None else h5py.h5o.open(holder, name)
+            if type(found) is h5py.h5g.GroupID:
+                if len(groups) >= _OPEN_GROUPS:
+                    groups.clear()
+                groups[self.path] = found
         return found
 
     def reading(self) -> AbstractContextManager[None]:
@@ -57,4 +59,4 @@ class _Handle:
         # Python stream it does neither, and the user's own code can still open the file for writing.
         stream = _Stream(file.open().detach(), _BUFFER_BYTES)  # type: ignore[attr-defined]
         self.root = h5py.File(stream, "r", rdcc_nbytes=_CHUNK_BYTES, rdcc_nslots=1).id
-        self.recent = b"", self.root  # the group last opened, whose members are usually asked for next
+        self.groups: dict[bytes, Any] = {}  # opened last, so their members and attributes are likely to be next
