@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, BinaryIO
 
-from inspector.containers.files import COPY_BYTES, File, SeekableStream, reading, wrong_checksum
+from inspector.containers.files import COPY_BYTES, HELD_GROWTH, File, SeekableStream, reading, wrong_checksum
 from inspector.containers.limits import (
     FREE_TEXT_BYTES,
     MAX_EXPANSION,
@@ -24,6 +24,7 @@ RESUME_BYTES = 4 * 2**20  # between the points that a deflate stream can resume 
 _SAMPLE_BYTES = 64 * 2**20  # unpacked before the total is estimated: under half a second in every codec
 _ESTIMATE_MARGIN = 1.5  # an estimate from the start of a file must be this far past the limit to refuse it
 _LZMA_MEMORY = 2**28  # the dictionary of `xz -9` takes 64 MiB; a header may ask for 4 GiB
+_HELD_BYTES = 2**13  # an episode's flags and sparse rewards shrink far, but are small anyway
 _MAGIC = {b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "xz", b"]\0\0": "xz", b'\x04"M\x18': "lz4", b"(\xb5/\xfd": "zstd"}
 
 
@@ -78,6 +79,7 @@ class Unpacked(File):
     def __init__(self, packed: File, codec: str, size: int | None = None, crc: int | None = None) -> None:
         self.packed, self.codec, self.declared, self.crc = packed, codec, size, crc
         self.name, self.key, self.layers = packed.name, (packed.key, codec), packed.layers + 1
+        self.is_held = packed.is_held and size is not None and size <= max(_HELD_BYTES, HELD_GROWTH * packed.size)
         require_layers(self)
 
     @cached_property

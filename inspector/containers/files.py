@@ -18,6 +18,7 @@ from inspector.containers.paths import require_inside
 from inspector.core.errors import InspectorError, LimitError, ReadError, SourceChangedError
 
 COPY_BYTES = 2**20
+HELD_GROWTH = 4  # compressed data in a held file is held too, unless it unpacks to more than this many times its size
 _CAUSE_CHARACTERS = 200
 
 
@@ -30,6 +31,7 @@ class File(ABC):
     path: Path | None = None  # where these bytes are a whole file on disk
     layers = 0  # the archives and compression around it
     packing = 1.0  # stored bytes for each of its own, where it comes from the unpacked copy of an archive
+    is_held = False  # whether it is one of many small files, and so is read once and kept in memory
     _copy: "DiskFile | None" = None
 
     @abstractmethod
@@ -94,6 +96,7 @@ class DiskFile(File):
     path: Path
     key: tuple[str, tuple[int, int, int]]
     temporary = False
+    _bytes: bytes | None = None  # of a held file, once it has been read
 
     def __init__(self, path: str | os.PathLike[str], name: str | None = None, root: Path | None = None) -> None:
         self.path, self.name, self.root = Path(path).absolute(), name or str(path), root
@@ -106,10 +109,19 @@ class DiskFile(File):
         self.key = (str(self.path), self._version)
 
     def open(self) -> BinaryIO:
-        self.check()
-        return self.path.open("rb")
+        if self._bytes is None:
+            self.check()
+            if not self.is_held:
+                return self.path.open("rb")
+            with self.path.open("rb", buffering=0) as stream:
+                data = stream.read()
+            self.check()
+            self._bytes = data
+        return io.BytesIO(self._bytes)
 
     def check(self) -> None:
+        if self._bytes is not None:
+            return
         try:
             unchanged = _version(os.stat(self.key[0])) == self._version  # noqa: PTH116 - Path.stat takes twice as long
         except OSError:
@@ -137,8 +149,13 @@ class Part(File):
             raise cut_off(name, offset + size, whole.size)
         self.whole, self.offset, self.size, self.name = whole, offset, size, name
         self.key, self.layers, self.packing = (whole.key, offset, size), whole.layers, whole.packing
+        self.is_held = whole.is_held
 
     def open(self) -> BinaryIO:
+        if self.is_held:
+            with self.whole.open() as stream:
+                stream.seek(self.offset)
+                return io.BytesIO(stream.read(self.size))
         return io.BufferedReader(_Window(self.whole.open(), self.offset, self.size))
 
     def check(self) -> None:

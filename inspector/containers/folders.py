@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from inspector.containers.files import DiskFile, File
+from inspector.containers.handles import MAX_HANDLES
 from inspector.containers.limits import require_depth, require_entries
 from inspector.containers.paths import require_inside, safe_parts
 from inspector.containers.tree import Lazy, Node, Tree
@@ -16,6 +18,7 @@ from inspector.core.errors import ReadError
 T = TypeVar("T")
 Opener: TypeAlias = Callable[["File | Folder"], Node]
 
+_HELD_FILE_BYTES, _HELD_TOTAL_BYTES = 2**18, 2**28
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _JUNK = {"__MACOSX", "__pycache__", "_SUCCESS", "Thumbs.db", "desktop.ini"}
 _ZARR_METADATA = {".zarray", ".zattrs", ".zgroup", ".zmetadata"}
@@ -88,24 +91,53 @@ class Folder(Tree):
         return ReadError(f"{self.name} has no {name!r}, which the dataset needs. Copy the whole folder again.")
 
 
-def disk_folder(path: Path, name: str, opener: Opener, root: Path | None, above: tuple[str, ...] = ()) -> Folder:
-    """`above` holds the real paths of the folders that lead here, to which a symbolic link may lead back."""
+def disk_folder(
+    path: Path, name: str, opener: Opener, root: Path | None, above: tuple[str, ...] = (), n_alike: int = 1
+) -> Folder:
+    """List a folder on disk.
+
+    `above` holds the real paths of the folders that lead here, to which a symbolic link may lead back. `n_alike`
+    estimates how many folders like this one the source has.
+    """
     require_inside(path, root)
     require_depth(len(above), name)
     above = (*above, os.path.realpath(path))
-    files: dict[str, Callable[[], File]] = {}
-    folders: dict[str, Callable[[], Folder]] = {}
+    file_paths, folder_paths = {}, {}
     try:
         with os.scandir(path) as entries:
             for entry in entries:
-                shown = f"{name.rstrip('/')}/{entry.name}"
                 if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
-                    files[entry.name] = partial(DiskFile, entry.path, shown, root)
+                    file_paths[entry.name] = entry.path
                 elif not (entry.is_symlink() and os.path.realpath(entry) in above):
-                    folders[entry.name] = Once(partial(disk_folder, Path(entry), shown, opener, root, above))
+                    folder_paths[entry.name] = Path(entry)
     except OSError as error:
         raise ReadError(f"{name} cannot be listed: {error.strerror}. Check the path and who may read it.") from error
+    prefix, holds = f"{name.rstrip('/')}/", Once(partial(_should_hold, list(file_paths.values()), n_alike))
+    files = {key: partial(_disk_file, own, prefix + key, root, holds) for key, own in file_paths.items()}
+    folders = {
+        key: Once(partial(disk_folder, own, prefix + key, opener, root, above, n_alike * len(folder_paths)))
+        for key, own in folder_paths.items()
+    }
     return Folder(name, files, folders, opener)
+
+
+def _disk_file(path: str, name: str, root: Path | None, holds: Callable[[], bool]) -> File:
+    file = DiskFile(path, name, root)
+    file.is_held = file.size <= _HELD_FILE_BYTES and holds()
+    return file
+
+
+def _should_hold(paths: Collection[str], n_alike: int) -> bool:
+    """Tell whether the files are too many to stay open, and the small ones among them fit in memory together."""
+    if len(paths) * n_alike <= MAX_HANDLES:
+        return False
+    room = _HELD_TOTAL_BYTES / n_alike
+    for path in paths:
+        with suppress(OSError):  # opening that file reports it
+            size = os.stat(path).st_size  # noqa: PTH116
+            if size <= _HELD_FILE_BYTES and (room := room - size) < 0:
+                return False
+    return True
 
 
 class Once(Generic[T]):

@@ -4,7 +4,8 @@ import io
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from functools import lru_cache
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -17,8 +18,11 @@ from inspector.containers.raw import WHOLE_BYTES, raw_column
 from inspector.containers.tree import Items, Node
 
 _MAX_HEADER_BYTES = 2**20  # NumPy's own 10,000 would refuse records of a few hundred fields
+_CACHED_HEADER_BYTES = 256
 _LONGEST_ROUND = 12
 _FEWEST_ROUNDS = 3  # (s, a, s', r) may look like two
+
+_Header: TypeAlias = tuple[tuple[int, ...], bool, np.dtype[Any]]  # shape, Fortran order, dtype
 
 
 def read_npy(file: File) -> Node:
@@ -78,15 +82,22 @@ def _in_rounds(nodes: Sequence[Node], forms: Sequence[object]) -> Items:
     return Items(nodes)
 
 
-def _header(stream: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _header(stream: BinaryIO) -> _Header:
     major, _ = npy_format.read_magic(stream)
-    start = stream.tell()
-    if int.from_bytes(stream.read(2 if major == 1 else 4), "little") > _MAX_HEADER_BYTES:
+    length = stream.read(2 if major == 1 else 4)
+    if (size := int.from_bytes(length, "little")) > _MAX_HEADER_BYTES:
         raise ValueError("its header is too long")
-    stream.seek(start)
+    parse = _parse_header if size > _CACHED_HEADER_BYTES else _parse_short_header
+    return parse(major, length + stream.read(size))
+
+
+def _parse_header(major: int, data: bytes) -> _Header:
     read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):  # NumPy remarks on headers that Python 2 wrote
-        shape, fortran, dtype = read_header(stream, max_header_size=_MAX_HEADER_BYTES)
+        shape, fortran, dtype = read_header(io.BytesIO(data), max_header_size=_MAX_HEADER_BYTES)
     if major == 3 and dtype.names:  # version 3 differs from 2 only in that field names are UTF-8
         dtype.names = tuple(name.encode("latin1").decode() for name in dtype.names)
     return shape, fortran, dtype
+
+
+_parse_short_header = lru_cache(4096)(_parse_header)  # parsing takes longer than reading an episode's array

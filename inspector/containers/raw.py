@@ -14,7 +14,7 @@ from inspector.containers.files import DiskFile, File, cut_off, reading
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import FREE_BYTES, require_memory, require_plausible
 from inspector.core.cache import CACHE_BYTES, BlockColumn
-from inspector.core.column import CHUNK_BYTES, Column, take_rows
+from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column, take_rows
 from inspector.core.errors import ReadError
 from inspector.core.indices import Array, Indices
 from inspector.core.views import Mapped
@@ -39,6 +39,11 @@ def raw_column(file: File, shape: tuple[int, ...], dtype: Any, offset: int = 0, 
     if extent and end > file.size:
         raise cut_off(file.name, end, file.size)
     require_plausible(shape, dtype.itemsize, file.stored_size, file.name)
+    if file.is_held:
+        file.verify()
+        with reading(file, "an array"):
+            data = file.read_at(offset, end - offset)
+            return ArrayColumn(np.ndarray(shape, dtype, data, order="F" if fortran else "C"))
     if extent:
         return StoredColumn(extent[0], extent[1] + offset, shape, dtype, fortran, member=file)
     return _PackedColumn(file, offset, shape, dtype, fortran)

@@ -7,15 +7,15 @@ import h5py
 import numpy as np
 
 from inspector.containers.arrays import array_node, as_text, column_node, only_row
-from inspector.containers.files import cut_off
+from inspector.containers.files import HELD_GROWTH, cut_off
 from inspector.containers.hdf5.links import follow, neighbour
 from inspector.containers.hdf5.place import Place
 from inspector.containers.images import ImageColumn, rows_as_bytes
 from inspector.containers.limits import require_memory, require_plausible
-from inspector.containers.raw import WHOLE_BYTES, StoredColumn, block_offsets, raw_column, require_rows
+from inspector.containers.raw import WHOLE_BYTES, block_offsets, raw_column, require_rows
 from inspector.containers.tree import Items, Node
 from inspector.core.cache import BlockColumn
-from inspector.core.column import Column
+from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import ReadError, import_extra
 from inspector.core.indices import Array
 from inspector.core.views import Joined, Mapped
@@ -84,8 +84,10 @@ def _column(place: Place, dataset: Any, dtype: np.dtype[Any], chunk: tuple[int, 
     elif stored and dtype.kind in "biuf" and _is_as_in_numpy(dataset) and (offset := dataset.get_offset()):
         if (end := offset + math.prod(shape) * dtype.itemsize) > place.file.size:
             raise cut_off(place.name, end, place.file.size)
-        return StoredColumn(place.file, offset, shape, np.dtype(dtype.str))
-    return _DecodedColumn(place, shape, dtype, chunk[0] if chunk else 1, stored)
+        return raw_column(place.file, shape, np.dtype(dtype.str), offset)
+    column = _DecodedColumn(place, shape, dtype, chunk[0] if chunk else 1, stored)
+    is_held = place.file.is_held and column.is_numeric and column.nbytes <= HELD_GROWTH * stored
+    return ArrayColumn(column[:]) if is_held else column
 
 
 def _is_as_in_numpy(dataset: Any) -> bool:

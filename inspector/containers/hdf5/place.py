@@ -57,6 +57,6 @@ class _Handle:
     def __init__(self, file: DiskFile) -> None:
         # HDF5's own driver would lock the file, and share stale state with other handles in this process. Given a
         # Python stream it does neither, and the user's own code can still open the file for writing.
-        stream = _Stream(file.open().detach(), _BUFFER_BYTES)  # type: ignore[attr-defined]
+        stream = file.open() if file.is_held else _Stream(file.open().detach(), _BUFFER_BYTES)  # type: ignore[attr-defined]
         self.root = h5py.File(stream, "r", rdcc_nbytes=_CHUNK_BYTES, rdcc_nslots=1).id
         self.groups: dict[bytes, Any] = {}  # opened last, so their members and attributes are likely to be next

@@ -48,7 +48,7 @@ def _footer(file: File) -> Any:
 
 def _open(file: File, metadata: Any) -> Any:
     return pq.ParquetFile(
-        pa.OSFile(bytes(file.local_path())),
+        pa.BufferReader(file.read_bytes()) if file.is_held else pa.OSFile(bytes(file.local_path())),
         metadata=metadata,
         buffer_size=_BUFFER_BYTES,
         pre_buffer=False,
