@@ -1,5 +1,6 @@
 """Returns, padding, windows and transitions of loaded files. The peers and the floor have the steps in memory."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -142,6 +143,7 @@ def slices(steps: Steps, context: int) -> Entrant:
     from tensordict import TensorDict
     from torchrl.data import ReplayBuffer, SliceSampler, TensorStorage
 
+    warnings.filterwarnings("ignore", "SliceSampler returned a short")  # it does not pad, and says so
     fields = {"observations": steps.observations, "actions": steps.actions, "rewards": steps.rewards[:, None]}
     episodes = np.repeat(np.arange(len(steps.lengths)), steps.lengths)
     tensors = {name: torch.from_numpy(field) for name, field in (fields | {"episode": episodes}).items()}

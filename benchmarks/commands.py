@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,9 +25,16 @@ RACES = {
 }
 
 
-@click.group()
-def main() -> None:
-    """Measure rl-inspect on generated data. Files go to a temporary folder."""
+@click.group(invoke_without_command=True)
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Measure rl-inspect on generated data. Files go to a temporary folder.
+
+    Without a command, this runs speed, peaks and images, and shows each target as met or missed.
+    """
+    if context.invoked_subcommand is None:
+        for command in (speed, peaks, images):
+            context.invoke(command)
 
 
 @main.command()
@@ -58,9 +66,9 @@ def streaming(sources: Sequence[str], n_steps: int, kind: str) -> None:
 @main.command()
 @click.option("--steps", "n_steps", default=1_000_000, show_default=True)
 def peaks(n_steps: int) -> None:
-    """Measure the memory that opening and exporting add."""
+    """Measure the memory that opening and exporting add, and count how often small files are opened."""
     with _scratch() as folder:
-        rows = memory.read_whole(generate(n_steps, "long"), folder)
+        rows = chain(memory.read_whole(generate(n_steps, "long"), folder), memory.small_files(n_steps, folder))
         _print_table(f"{n_steps:,} steps", memory.ONE_JOB_COLUMNS, rows)
 
 

@@ -92,6 +92,14 @@ def npz(steps: Steps, path: Path) -> Path:
     return path
 
 
+def npz_episodes(steps: Steps, path: Path) -> Path:
+    path.mkdir()
+    columns = steps.columns()
+    for number, rows in enumerate(steps.slices()):
+        np.savez(path / f"episode_{number}", **{name: column[rows] for name, column in columns.items()})
+    return path
+
+
 def parquet(steps: Steps, path: Path) -> Path:
     return _parquet(steps.columns(), path)
 

@@ -2,6 +2,8 @@
 
 import math
 import shutil
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -34,6 +36,7 @@ _MOST_GROWTH = 12
 _IMAGES_PEAK = 10**9
 _MOST_TIMES_THE_ARRAYS = 3
 _PICKLED_STEPS, _MOST_TIMES_THE_PICKLE = 500_000, 8
+_SMALL_FILES = 20_000
 _EXPORT_BYTES = 50 * 10**6
 
 
@@ -99,6 +102,23 @@ def read_whole(steps: Steps, folder: Path) -> Iterator[Row]:
     for suffix in (".parquet", ".csv"):
         usage = measure(_exporting, path, path.with_suffix(suffix))
         yield _row(f"Write {suffix}", usage, verdict("50 MB added", usage.added < _EXPORT_BYTES))
+
+
+def small_files(n_steps: int, folder: Path) -> Iterator[Row]:
+    steps = generate(n_steps, "short").first(_SMALL_FILES)
+    usage = measure(_counting_opens, files.npz_episodes(steps, folder / "episodes"))
+    target = verdict("each opened once", usage.result == {1: len(steps.lengths)})
+    yield _row(f"Open and check {len(steps.lengths):,} npz files", usage, target)
+
+
+def _counting_opens(folder: Path) -> Callable[[], Any]:
+    def run() -> Counter[int]:
+        inspector.check(inspector.load(folder))
+        return Counter(count for path, count in opened.items() if Path(path).parent == folder)
+
+    opened: Counter[str] = Counter()
+    sys.addaudithook(lambda event, arguments: opened.update([str(arguments[0])]) if event == "open" else None)
+    return run
 
 
 def _row(name: str, usage: Usage, target: str = "") -> Row:

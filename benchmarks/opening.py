@@ -44,7 +44,7 @@ def by_episode(steps: Steps, kind: str, folder: Path) -> Iterator[Race]:
         f"Open Minari, {count:,} episodes",
         Entrant(partial(totals, path)),
         Entrant(partial(floor.open_episodes, path / "data/main_data.hdf5", count, rewards, flags)),
-        [Peer("Minari `iterate_episodes`", "minari", partial(_minari, path), 4 if kind == "long" else None)],
+        [Peer("Minari `iterate_episodes`", "minari", partial(_minari, path), 3 if kind == "long" else None)],
     )
 
 

@@ -97,7 +97,7 @@ def figure(value: float) -> str:
 
 
 def verdict(target: str, met: bool) -> str:
-    return target if met else f"**missed** ({target})"
+    return f"met ({target})" if met else f"**missed** ({target})"
 
 
 def _peer_cells(peer: Peer, seconds: float | None, ours: float) -> tuple[str, ...]:

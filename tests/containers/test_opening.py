@@ -202,7 +202,8 @@ def test_a_forked_worker_opens_the_file_again(kind, tmp_path):
     np.testing.assert_equal(column[:], OBS)
 
 
-def test_open_files_are_bounded(tmp_path):
+def test_open_files_are_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr("inspector.containers.folders._HELD_FILE_BYTES", 0)
     for number in range(MAX_HANDLES + 10):
         np.save(tmp_path / f"{number}.npy", [number])
     assert [column[:][0] for column in open_source(tmp_path).values()] == list(range(MAX_HANDLES + 10))
