@@ -35,18 +35,17 @@ INTERNAL = {
     "warn",
     "reasons",
 }
-PENDING = ("load", "filter_episodes", "summarize", "transform")
 
 MEMBERS = {
     f"{owner}.{name}": member
     for owner, cls in (NAMED | RETURNED).items()
-    if inspect.isclass(cls) and owner not in PENDING
+    if inspect.isclass(cls)
     for name, member in inspect.getmembers(cls)
     if not name.startswith("_") and name not in INTERNAL
 }
 METHODS = {name: m for name, m in MEMBERS.items() if inspect.isfunction(m) and m.__module__.startswith("inspector")}
 PROPERTIES = {name: m for name, m in MEMBERS.items() if isinstance(m, property | cached_property)}
-DOCUMENTED = {name: value for name, value in (NAMED | METHODS).items() if name not in PENDING}
+DOCUMENTED = NAMED | METHODS
 
 
 @pytest.mark.parametrize("name", [name for name, v in DOCUMENTED.items() if inspect.isfunction(v) or name == "Buffer"])

@@ -45,7 +45,9 @@ def filter_episodes(ds: Dataset, **options: Any) -> Dataset:
         A view in the dataset's order, whose `history` records the options.
 
     Example:
-        >>> inspector.filter_episodes(ds, where={"success": True, "max(force)": {"max": 10}}, top_k=50)
+        >>> ds = inspector.load("sample_datasets/minigrid_tasks.npz")
+        >>> inspector.filter_episodes(ds, where={"success": True, "task": ["lava", "walls"]}, top_k=5).n_episodes
+        5
     """
     require_dataset(ds)
     return selected(ds, choose_episodes(ds, options), options)

@@ -59,7 +59,8 @@ def transform(
         A view with the same episodes, ends, completeness and origins. Its `history` records the transform.
 
     Example:
-        >>> inspector.transform(ds, reward_scale=0.1, drop=["observation.camera"], rename={"is_success": "success"})
+        >>> ds = inspector.load("sample_datasets/minigrid_tasks.npz")
+        >>> smaller = inspector.transform(ds, reward_scale=0.1, drop=["camera"], rename={"success": "solved"})
     """
     require_dataset(ds)
     scale, shift = _number("reward_scale", reward_scale), _number("reward_shift", reward_shift)

@@ -64,7 +64,8 @@ def load(source: Any, **options: Any) -> Dataset:
             them, each with the `options` that select it.
 
     Example:
-        >>> ds = inspector.load("buffer.npz", fields={"reward": "r"}, max_episode_steps=200)
+        >>> ds = inspector.load("sample_datasets/pendulum.hdf5")
+        >>> ds = inspector.load("sample_datasets/mountaincar.csv", fields={"observation": ["obs_0", "obs_1"]})
     """
     checked = load_options(options)
     sources = [Source(one, checked) for one in (source if _is_several(source) else [source])]
