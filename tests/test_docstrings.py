@@ -24,6 +24,7 @@ RETURNED["BatchFinding"] = audit.Finding
 INTERNAL = {
     "assemble",
     "regroup",
+    "require_actions",
     "require_rewards",
     "read",
     "take",

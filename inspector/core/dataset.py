@@ -47,7 +47,7 @@ class Dataset:
     """
 
     observations: Nested[Column]
-    actions: Nested[Column]
+    actions: Nested[Column] | None
     rewards: Column | None
     extras: dict[str, Nested[Column]]
     stored: Stored
@@ -219,6 +219,12 @@ class Dataset:
                 f"{purpose} needs rewards, and this dataset has none. If the source holds them, name them in `fields`."
             )
         return self.rewards
+
+    def require_actions(self, purpose: str) -> Nested[Column]:
+        """Give the actions, for a purpose that reads like "Minari"."""
+        if self.actions is None:
+            raise InspectorError(f"{purpose} needs actions, and this dataset has none.")
+        return self.actions
 
     def named_columns(self, extras: bool = False) -> dict[str, Column]:
         """List the columns by the names that they have in tables, such as `observation.camera`.

@@ -75,7 +75,7 @@ class Origins(Sequence[Origin]):
 
 class StepColumns(NamedTuple):
     observations: Nested[Column]
-    actions: Any  # Nested[Column], or None
+    actions: Nested[Column] | None
     rewards: Column | None
     extras: dict[str, Nested[Column]]
 

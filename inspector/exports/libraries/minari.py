@@ -58,7 +58,7 @@ def prepare(
     ds: Dataset, *, unknown_end: str | None = None, missing_final: str | None = None, missing_rewards: str | None = None
 ) -> MinariExport:
     adapted = AdaptedDataset(ds, "Minari")
-    for keys, _ in (*keyed_leaves(ds.observations), *keyed_leaves(ds.actions)):
+    for keys, _ in (*keyed_leaves(ds.observations), *keyed_leaves(ds.require_actions("Minari"))):
         if not all(map(is_group_name, keys)):
             raise OptionError(f"Minari cannot store the name {'.'.join(keys)!r}. Set `format` to hdf5 or parquet.")
     adapted.losses += [*lost_starts(ds), *lost_inconsistencies(ds)]
@@ -66,7 +66,7 @@ def prepare(
     ds = adapted.with_rewards(missing_rewards).with_final_observations(missing_final).with_end_reasons(unknown_end).ds
     columns: dict[str, Any] = {
         "observations": _with_tuple_names(ds.observations),
-        "actions": _with_tuple_names(ds.actions),
+        "actions": _with_tuple_names(ds.require_actions("Minari")),
         "rewards": ds.rewards,
         "terminations": LastStepFlags(ds, ds.ended(End.TERMINATED)),
         "truncations": LastStepFlags(ds, ds.ended(End.TRUNCATED)),
@@ -154,7 +154,8 @@ def _with_tuple_names(value: Nested[Column]) -> Nested[Column]:
 
 def _action_space(adapted: AdaptedDataset) -> dict[str, Any]:
     ds = adapted.ds
-    actions, declared = ds.actions, None if ds.metadata.actions_may_be_scaled else ds.metadata.action_space
+    actions = ds.require_actions("Minari")
+    declared = None if ds.metadata.actions_may_be_scaled else ds.metadata.action_space
     is_discrete = isinstance(actions, Column) and actions.ndim == 1 and actions.dtype.kind in "iu"
     if isinstance(actions, Column) and is_discrete:
         if declared is None:

@@ -93,7 +93,8 @@ class _Steps:
         self.adapted = AdaptedDataset(ds, "ReAgent").with_numbers_only().with_rewards(missing_rewards)
         self.ds = ds = self.adapted.ds
         self.extras = {name: c for name, c in ds.extras.items() if isinstance(c, Column) and _usable(name, c)}
-        self.discrete_actions = _discrete_actions(ds.actions, discrete)
+        self._actions = ds.require_actions("ReAgent")
+        self.discrete_actions = _discrete_actions(self._actions, discrete)
         self.discrete = self.discrete_actions is not None
         self.possible_names = [name for name in _POSSIBLE if self.discrete or name in self.extras]
         ids = self.ids(ds.offsets[:-1])
@@ -136,8 +137,8 @@ class _Steps:
 
     def actions(self, rows: Indices, present: Mask) -> Any:
         if not self.discrete:
-            return _features(self.ds.actions, rows, present)
-        actions = first_leaf(self.ds.actions).take(rows).reshape(-1).astype(np.int64)
+            return _features(self._actions, rows, present)
+        actions = first_leaf(self._actions).take(rows).reshape(-1).astype(np.int64)
         return np.where(present, actions.astype(str), "").astype(object)
 
     def reward_columns(self, rows: Indices) -> Chunk:
