@@ -7,13 +7,13 @@ import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.cutting import Cuts
-from inspector.core.dataset import Dataset, rows_view
+from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.evidence import Space
 from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, Mask, offsets_of, run_of
 from inspector.core.nested import map_leaves, zip_leaves
-from inspector.core.views import Mapped, Rows
+from inspector.core.views import Mapped, Rows, rows_view
 
 
 def drop_rows(ds: Dataset, rows: Indices) -> Dataset:

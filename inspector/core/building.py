@@ -1,4 +1,4 @@
-"""A Dataset from the caller's own arrays or episodes."""
+"""The columns and episode boundaries of the caller's own arrays or episodes."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,20 +7,19 @@ import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.cutting import Cuts, cut_episodes
-from inspector.core.dataset import Dataset, rows_view
 from inspector.core.episode import End, Episode, StepColumns
 from inspector.core.errors import MappingError, require_choice
 from inspector.core.evidence import Stored
-from inspector.core.indices import offsets_of
+from inspector.core.indices import Mask, offsets_of
 from inspector.core.inputs import as_columns, as_flags, as_scalars, count_rows
 from inspector.core.joining import disagreement, join_field
 from inspector.core.nested import Nested, leaves, map_leaves, zip_leaves
-from inspector.core.views import Joined, Runs, reshaped
+from inspector.core.views import Joined, Runs, reshaped, rows_view
 
 _EPISODE_KEYS = ("observations", "actions", "rewards", "end", "extras")
 
 
-def from_arrays(
+def read_arrays(
     observations: Any,
     actions: Any,
     rewards: Any,
@@ -28,7 +27,7 @@ def from_arrays(
     truncated: Any,
     next_observations: Any,
     extras: Any,
-) -> Dataset:
+) -> tuple[StepColumns, Cuts, Stored]:
     columns = _step_columns(observations, actions, rewards, extras)
     given = {"terminated": terminated, "truncated": truncated}
     flags: dict[str, Any] = {name: as_flags(flag, name) for name, flag in given.items() if flag is not None}
@@ -45,10 +44,13 @@ def from_arrays(
     cuts = cut_episodes(n_steps, **flags)
     if not flags:  # nothing says that the one episode ever ended
         cuts.end_codes[:] = End.OPEN.code
-    return Dataset.assemble(columns, cuts, stored=Stored(**stored))
+    return columns, cuts, Stored(**stored)
 
 
-def from_episodes(episodes: Iterable[Mapping[str, Any] | Episode]) -> Dataset:
+def read_episodes(
+    episodes: Iterable[Mapping[str, Any] | Episode],
+) -> tuple[StepColumns, Cuts, Nested[Column] | None, Mask]:
+    """Join the episodes. Also give the final observations, and mark the episodes that have one."""
     if isinstance(episodes, Mapping) or not isinstance(episodes, Iterable):
         raise MappingError("The episodes must be a list with a dict for each. For flat arrays, use from_arrays.")
     items = list(episodes)
@@ -75,7 +77,7 @@ def from_episodes(episodes: Iterable[Mapping[str, Any] | Episode]) -> Dataset:
     columns = StepColumns(observations, joined.get("actions"), joined.get("rewards"), joined.get("extras", {}))
     codes = np.array([End(d.get("end", End.UNKNOWN)).code for d in dicts], np.uint8)
     has_start = np.array([not isinstance(item, Episode) or item.complete or item.end is End.OPEN for item in items])
-    return Dataset.assemble(columns, Cuts(offsets, codes, has_start), final_observations=finals, has_final=has_final)
+    return columns, Cuts(offsets, codes, has_start), finals, has_final
 
 
 def _as_dict(item: Mapping[str, Any] | Episode, owner: str) -> Mapping[str, Any]:
@@ -116,7 +118,7 @@ def _present(columns: StepColumns) -> dict[str, Nested[Column]]:
 
 
 def _count(columns: StepColumns, owner: str) -> tuple[int, int]:
-    """An episode's number of steps, and of observations."""
+    """Count an episode's steps and its observations."""
     fields = _present(columns)
     n_observations = count_rows({"observations": fields.pop("observations")}, f" of {owner}")
     n_steps = count_rows(fields, f" of {owner}") if fields else n_observations

@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.core.assumption import Assumption
+from inspector.core.building import read_arrays, read_episodes
 from inspector.core.column import Column, RangeColumn
 from inspector.core.cutting import Cuts
+from inspector.core.display import count, field_rows, html_notes, html_table
 from inspector.core.episode import ENDS, End, Episode, Origin, Origins, StepColumns
 from inspector.core.errors import InspectorError, OptionError, OutOfRangeError, require_choice
 from inspector.core.evidence import Metadata, Stored
 from inspector.core.indices import Array, Indices, Mask, as_indices, offsets_of, run_of
 from inspector.core.nested import Nested, leaves, map_leaves
-from inspector.core.views import Rows, Runs
+from inspector.core.views import Rows, Runs, rows_view
 
 IN_MEMORY = "memory"
 
@@ -137,9 +139,10 @@ class Dataset:
             >>> ds.lengths.tolist()
             [2, 1]
         """
-        from inspector.core.building import from_arrays
-
-        return from_arrays(observations, actions, rewards, terminated, truncated, next_observations, extras)
+        columns, cuts, stored = read_arrays(
+            observations, actions, rewards, terminated, truncated, next_observations, extras
+        )
+        return Dataset.assemble(columns, cuts, stored=stored)
 
     @staticmethod
     def from_episodes(episodes: Iterable[Mapping[str, Any] | Episode]) -> "Dataset":
@@ -158,9 +161,8 @@ class Dataset:
             >>> inspector.Dataset.from_episodes([episode]).n_steps
             2
         """
-        from inspector.core.building import from_episodes
-
-        return from_episodes(episodes)
+        columns, cuts, finals, has_final = read_episodes(episodes)
+        return Dataset.assemble(columns, cuts, final_observations=finals, has_final=has_final)
 
     @property
     def n_steps(self) -> int:
@@ -323,7 +325,7 @@ class Dataset:
         )
 
     def __add__(self, other: "Dataset") -> "Dataset":
-        from inspector.core.merging import merge
+        from inspector.core.merging import merge  # which builds on this module
 
         if not isinstance(other, Dataset):
             return NotImplemented
@@ -340,9 +342,14 @@ class Dataset:
         return f"Dataset({self.n_steps:,} steps, {self.n_episodes:,} episodes)"
 
     def _repr_html_(self) -> str:
-        from inspector.core.display import dataset_html
-
-        return dataset_html(self)
+        """Show counts, ends, fields, assumptions and history in a notebook. No column is read."""
+        counts = f"{count(self.n_steps, 'step')} in {count(self.n_episodes, 'episode')}"
+        if incomplete := int((~self.complete).sum()):
+            counts += f", {incomplete:,} incomplete"
+        ends = ", ".join(f"{n:,} {end}" for end in End if (n := int(self.ended(end).sum())))
+        fields = html_table(("Field", "Shape of a step", "Type"), field_rows(self.named_columns(extras=True)))
+        notes = html_notes("Assumptions", self.assumptions) + html_notes("History", self.history)
+        return f"<div><p><strong>Dataset</strong>: {counts}<br>Ends: {ends or 'none'}</p>{fields}{notes}</div>"
 
     def _view(
         self,
@@ -381,13 +388,6 @@ class Collector(ABC):
 
     @abstractmethod
     def dataset(self) -> Dataset: ...
-
-
-def rows_view(columns: Nested[Column], rows: Indices) -> Nested[Column]:
-    def view(column: Column) -> Column:
-        return Rows(column, rows)
-
-    return map_leaves(view, columns)
 
 
 def _read_only(array: Array) -> Array:

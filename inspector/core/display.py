@@ -1,17 +1,14 @@
-"""How numbers, shapes and tables are written for people, and how a Dataset shows itself in a notebook."""
+"""How numbers, shapes and tables are written for people."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from html import escape
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from inspector.core.episode import End
+from inspector.core.column import Column
 from inspector.core.indices import Indices
-
-if TYPE_CHECKING:
-    from inspector.core.dataset import Dataset
 
 MISSING = "–"
 
@@ -21,33 +18,16 @@ _SHOWN_NOTES = 10
 _SHOWN_PLACES = 4
 
 
-def dataset_html(ds: "Dataset") -> str:
-    """Counts, ends, fields, assumptions and history. It reads no column, and sets no colour."""
-    counts = f"{count(ds.n_steps, 'step')} in {count(ds.n_episodes, 'episode')}"
-    if incomplete := int((~ds.complete).sum()):
-        counts += f", {incomplete:,} incomplete"
-    ends = ", ".join(f"{n:,} {end}" for end in End if (n := int(ds.ended(end).sum())))
-    return (
-        f"<div><p><strong>Dataset</strong>: {counts}<br>Ends: {ends or 'none'}</p>"
-        + html_table(("Field", "Shape of a step", "Type"), field_rows(ds))
-        + _notes("Assumptions", ds.assumptions)
-        + _notes("History", ds.history)
-        + "</div>"
-    )
-
-
-def field_rows(ds: "Dataset") -> list[tuple[str, str, str]]:
-    """Each field's name, the shape of one step, and its type."""
-    fields = [
-        (name, shape_text(c.row_shape), type_text(str(c.dtype))) for name, c in ds.named_columns(extras=True).items()
-    ]
+def field_rows(columns: Mapping[str, Column]) -> list[tuple[str, str, str]]:
+    """List each field's name, the shape of one step, and its type."""
+    fields = [(name, shape_text(column.row_shape), type_text(str(column.dtype))) for name, column in columns.items()]
     if len(fields) > _SHOWN_FIELDS:
         fields[_SHOWN_FIELDS:] = [(f"and {len(fields) - _SHOWN_FIELDS:,} more", "", "")]
     return fields
 
 
 def number(value: Any) -> str:
-    """12,345 or 0.1235: whole numbers in full, others to four significant digits."""
+    """Write whole numbers in full (12,345), and others to four significant digits (0.1235)."""
     if value is None:
         return MISSING
     if isinstance(value, Integral):
@@ -65,7 +45,7 @@ def count(n: int, noun: str) -> str:
 
 
 def did_you_mean(word: str, known: Collection[str], listing: str, most: int = 30) -> str:
-    """A sentence that names the closest known word, or else lists them after the words in `listing`."""
+    """Name the closest known word, or else list all known words after the words in `listing`."""
     by_case = {name.lower(): name for name in known}
     if close := get_close_matches(word.lower(), by_case, n=1, cutoff=0.75):
         return f"Did you mean {by_case[close[0]]!r}?"
@@ -86,13 +66,13 @@ def type_text(dtype: str) -> str:
 
 
 def places_text(places: Indices) -> str:
-    """The first few (episode, step) pairs."""
+    """List the first few (episode, step) pairs."""
     text = ", ".join(f"episode {episode} step {step}" for episode, step in places[:_SHOWN_PLACES].tolist())
     return text + (f", and {len(places) - _SHOWN_PLACES:,} more" if len(places) > _SHOWN_PLACES else "")
 
 
 def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A table whose cells stay text."""
+    """Write an HTML table whose cells stay text."""
 
     def line(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
@@ -102,7 +82,8 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     )
 
 
-def _notes(title: str, notes: Sequence[str]) -> str:
+def html_notes(title: str, notes: Sequence[str]) -> str:
+    """Write the first few notes as a list that can be folded away."""
     shown = [*notes[:_SHOWN_NOTES], *([f"and {len(notes) - _SHOWN_NOTES:,} more"] if notes[_SHOWN_NOTES:] else [])]
     items = "".join(f"<li>{escape(note)}</li>" for note in shown)
     return f"<details open><summary>{title}</summary><ul>{items}</ul></details>" if notes else ""

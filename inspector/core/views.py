@@ -9,6 +9,7 @@ import numpy as np
 
 from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column
 from inspector.core.indices import Array, Indices, expand_runs, offsets_of, run_of
+from inspector.core.nested import Nested, map_leaves
 
 # From this many bytes a run, copying slices beats a gather by index: from an array, and from any column.
 _SLICE_BYTES, _READ_BYTES = 3 * 2**10, 16 * 2**10
@@ -179,6 +180,15 @@ def beneath_runs(column: Column, starts: Indices, counts: Indices) -> tuple[Colu
         starts = starts - column.offsets[runs] + column.starts[runs]
         column = column.base
     return column, starts
+
+
+def rows_view(columns: Nested[Column], rows: Indices) -> Nested[Column]:
+    """View these rows of every column."""
+
+    def view(column: Column) -> Column:
+        return Rows(column, rows)
+
+    return map_leaves(view, columns)
 
 
 def merge_axes(column: Column) -> Column:

@@ -7,14 +7,14 @@ import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.cutting import Cuts
-from inspector.core.dataset import Dataset, rows_view
+from inspector.core.dataset import Dataset
 from inspector.core.display import count, listed
 from inspector.core.episode import End
 from inspector.core.errors import OptionError, require_choice
 from inspector.core.indices import Mask, expand_runs, offsets_of
 from inspector.core.joining import join_field
 from inspector.core.nested import Nested, first_leaf, leaves
-from inspector.core.views import cast, reshaped
+from inspector.core.views import cast, reshaped, rows_view
 from inspector.exports.catalog import OPTIONS
 from inspector.exports.losses import last_steps_text
 from inspector.exports.notes import Notes

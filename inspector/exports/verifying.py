@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from inspector.core.column import CHUNK_BYTES, Column
-from inspector.core.dataset import Dataset, rows_view
+from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError
 from inspector.core.indices import Array
 from inspector.core.progress import track
+from inspector.core.views import rows_view
 from inspector.exports.checksums import Checksummed, update_checksum
 from inspector.exports.destination import WriteError
 from inspector.exports.evidence import equal_cells, inconsistent_columns

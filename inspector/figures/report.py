@@ -146,5 +146,7 @@ def _origin(ds: Dataset) -> Iterator[str]:
     options = ", ".join(f"{name}={value!r}" for name, value in read.items() if value is not None)
     yield html.row(
         html.card("Sources", html_table(("Source", "Episodes"), rows), options and html.text(options, "Read with:")),
-        html.card("Fields", html_table(("Field", "Shape of a step", "Type"), field_rows(ds))),
+        html.card(
+            "Fields", html_table(("Field", "Shape of a step", "Type"), field_rows(ds.named_columns(extras=True)))
+        ),
     )

@@ -8,11 +8,12 @@ import numpy as np
 
 from inspector.containers.described.manifest import TableField
 from inspector.core.column import ArrayColumn, Column
-from inspector.core.dataset import Dataset, rows_view
+from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.evidence import Metadata
 from inspector.core.indices import Indices
+from inspector.core.views import rows_view
 from inspector.exports.checksums import Checksummed
 from inspector.exports.evidence import INCONSISTENCIES, inconsistent_columns
 from inspector.exports.positions import EpisodeNumbers, LastStepFlags, StepNumbers

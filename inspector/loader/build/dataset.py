@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column, RangeColumn
-from inspector.core.dataset import Dataset, rows_view
+from inspector.core.dataset import Dataset
 from inspector.core.display import count
 from inspector.core.episode import StepColumns
 from inspector.core.errors import OptionError
 from inspector.core.evidence import Metadata, Stored
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import Nested, first_leaf, map_leaves
-from inspector.core.views import Mapped, cast
+from inspector.core.views import Mapped, cast, rows_view
 from inspector.loader.build.episodes import Transitions, cut, transitions_of
 from inspector.loader.build.extras import extras_of
 from inspector.loader.build.steps import Steps, arrange

@@ -126,7 +126,11 @@ def details(data: kit.Data) -> None:
         kit.chart(kit.cached(data, overview.ends_figure, ENDS_HEIGHT), "ends")
     with right, kit.card("Fields", "The shape is that of one step."):
         kit.table(
-            [dict(zip(("Field", "Shape", "Type"), row, strict=True)) for row in field_rows(data.ds)], LISTED_FIELDS
+            [
+                dict(zip(("Field", "Shape", "Type"), row, strict=True))
+                for row in field_rows(data.ds.named_columns(extras=True))
+            ],
+            LISTED_FIELDS,
         )
 
 

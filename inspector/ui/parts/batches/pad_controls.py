@@ -10,10 +10,11 @@ from inspector.batches.dtypes import batch_dtype, holds
 from inspector.batches.presets import PAD_PRESETS, SIDES, PadOptions
 from inspector.batches.scalers import column_statistics
 from inspector.core.column import Column
-from inspector.core.dataset import Dataset, rows_view
+from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, OptionError
 from inspector.core.indices import Indices
 from inspector.core.nested import leaves
+from inspector.core.views import rows_view
 from inspector.figures.padding import MAX_ROWS
 from inspector.ui import kit
 from inspector.ui.parts.batches.shared import PRESET_HELP, changed, pick_optional
