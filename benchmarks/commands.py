@@ -41,7 +41,7 @@ def main(context: click.Context) -> None:
 @click.argument("groups", nargs=-1, type=click.Choice(list(RACES)))
 @click.option("--steps", "n_steps", default=1_000_000, show_default=True)
 @click.option("--episodes", "kinds", multiple=True, type=click.Choice(list(MEAN_LENGTHS)), default=list(MEAN_LENGTHS))
-@click.option("--rounds", default=3, show_default=True, help="The best of this many is reported.")
+@click.option("--rounds", default=5, show_default=True, help="The best of this many is reported.")
 def speed(groups: Sequence[str], n_steps: int, kinds: Sequence[str], rounds: int) -> None:
     """Race other libraries and plain NumPy, in all groups of tasks or in those named."""
     for kind in kinds:

@@ -108,8 +108,9 @@ def _peer_cells(peer: Peer, seconds: float | None, ours: float) -> tuple[str, ..
 
 
 def _seconds(run: Callable[[], Any]) -> float:
-    start, calls = cpu_seconds(), 0
-    while (elapsed := cpu_seconds() - start) < _LEAST_SECONDS or not calls:
+    """Time one call. Of a quick task take the median, since a call that another process interrupts loses its caches."""
+    clock = [cpu_seconds()]
+    while clock[-1] - clock[0] < _LEAST_SECONDS:
         run()
-        calls += 1
-    return elapsed / calls
+        clock.append(cpu_seconds())
+    return float(np.median(np.diff(clock)))
