@@ -136,7 +136,7 @@ class Unpacked(File):
         return io.BufferedReader((_ZstdStream if self.codec == "zstd" else _Stream)(self, guard))
 
     def _guard(self, require_room: Callable[[int, str], None]) -> Callable[[int, int], None]:
-        """A check on the bytes unpacked so far. It looks ahead, because unpacking up to the limit takes seconds."""
+        """Make a check of the bytes unpacked so far. It extrapolates, since unpacking up to the limit takes seconds."""
         stored, stated = self.stored_size, self.gzip_size or self.declared or 0
 
         def guard(produced: int, consumed: int) -> None:
@@ -268,4 +268,4 @@ class _Borrowed:
         return self.stream.read(min(count, self.step))
 
     def close(self) -> None:
-        """The owner closes it."""
+        """Leave the stream open for its owner to close."""

@@ -36,36 +36,36 @@ class File(ABC):
 
     @abstractmethod
     def open(self) -> BinaryIO:
-        """A new seekable stream."""
+        """Open a new seekable stream."""
 
     @abstractmethod
     def check(self) -> None:
         """Raise SourceChangedError if the bytes are no longer those that were opened."""
 
     def extent(self) -> "tuple[DiskFile, int] | None":
-        """The file on disk that holds these bytes as they are, and where they start in it."""
+        """Find the file on disk that holds these bytes uncompressed, and where they start in it."""
         return None
 
     @property
     def stored_size(self) -> int:
-        """The bytes on disk that stand behind this file."""
+        """The bytes that this file takes on disk, after any compression."""
         return int(self.size * self.packing)
 
     def stored_behind(self, stream: BinaryIO) -> int:
-        """The bytes on disk that stand behind what has been read from this stream."""
+        """Count the bytes on disk that were needed for what this stream has read so far."""
         return int(stream.tell() * self.packing)
 
     def verify(self) -> None:  # noqa: B027
         """Compare the checksum, where an archive states one that reading in place would not compare."""
 
     def open_whole(self) -> BinaryIO:
-        """A stream for a reader that keeps all it reads, so within the limits on memory."""
+        """Open a stream for a reader that keeps all it reads, after checking the memory limit and the checksum."""
         require_memory(self.size, self.name)
         self.verify()
         return self.open()
 
     def read_at(self, offset: int, count: int) -> bytes:
-        """Up to `count` bytes."""
+        """Read up to `count` bytes."""
         with reading(self), self.open() as stream:
             stream.seek(offset)
             return stream.read(count)
@@ -78,7 +78,7 @@ class File(ABC):
             return stream.read()
 
     def local_path(self) -> Path:
-        """A path for libraries that need one. It lasts as long as this object."""
+        """Give a path for libraries that need one. A temporary copy lasts as long as this object."""
         return self.path or self.on_disk().path
 
     def on_disk(self) -> "DiskFile":
@@ -232,7 +232,7 @@ class _Window(SeekableStream):
 
 @contextmanager
 def reading(file: File, what: str = "") -> Iterator[None]:
-    """Whatever a library raises on this file becomes an InspectorError. `what` reads like "an HDF5 file"."""
+    """Turn any error of a library on this file into an InspectorError. `what` reads like "an HDF5 file"."""
     file.check()
     try:
         yield
@@ -275,7 +275,7 @@ def status_of(path: Path, name: str) -> os.stat_result:
 
 
 def temporary_copy(stream: BinaryIO, name: str) -> DiskFile:
-    """The rest of a stream as a file that is deleted with the returned object."""
+    """Copy the rest of a stream to a file that is deleted with the returned object."""
     descriptor, path = tempfile.mkstemp(prefix="rl-inspect-")
     try:
         with os.fdopen(descriptor, "wb") as out:

@@ -154,7 +154,7 @@ class Once(Generic[T]):
 
 
 def is_junk(name: str) -> bool:
-    """What operating systems and writers leave beside the data."""
+    """Tell whether this is a file that an operating system or a writer leaves beside the data."""
     hidden = name.startswith((".", "~$")) and name not in _ZARR_METADATA
     return hidden or name in _JUNK or name.endswith(".crc")
 

@@ -50,7 +50,7 @@ def require_pixels(count: int, name: str) -> None:
 
 
 def allowance(stored: int) -> int:
-    """The most that this many stored bytes may unpack to, where they have to be unpacked whole."""
+    """Give the most that this many stored bytes may unpack to, where they have to be unpacked whole."""
     return max(FREE_BYTES, MAX_EXPANSION * stored)
 
 

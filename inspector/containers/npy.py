@@ -26,7 +26,7 @@ _Header: TypeAlias = tuple[tuple[int, ...], bool, np.dtype[Any]]  # shape, Fortr
 
 
 def read_npy(file: File) -> Node:
-    """Arrays that were saved one after another to an open file are a list, as pickles in a row are."""
+    """Read an npy file. Arrays that were saved one after another to an open file become a list."""
     nodes: list[Node] = []
     forms, start = [], 0
     with reading(file, "a NumPy array"), file.open() as stream:
@@ -49,7 +49,7 @@ def read_npy(file: File) -> Node:
 
 
 def _has_array_at(file: File, stream: BinaryIO, start: int) -> bool:
-    """If so, the stream is left there."""
+    """Tell whether another array begins at `start`. If so, leave the stream there."""
     if isinstance(file, Unpacked) and file.declared is None:
         if start > WHOLE_BYTES and file.gzip_size == start % 2**32:  # spares unpacking gigabytes of Atari frames
             return False
@@ -63,7 +63,7 @@ def _has_array_at(file: File, stream: BinaryIO, start: int) -> bool:
 
 
 def _end_of_pickle(file: File, stream: BinaryIO) -> int:
-    """Its STOP instruction stands before the next array, if there is one."""
+    """Find the end of a pickled array: the STOP instruction before the next array, or the end of the file."""
     require_memory(file.size, file.name, file.stored_size)
     seam, window = b"." + npy_format.MAGIC_PREFIX, b""
     while data := stream.read(io.DEFAULT_BUFFER_SIZE):
@@ -74,7 +74,7 @@ def _end_of_pickle(file: File, stream: BinaryIO) -> int:
 
 
 def _in_rounds(nodes: Sequence[Node], forms: Sequence[object]) -> Items:
-    """A loop that saves several arrays for each step or episode gives a tuple for each round."""
+    """Group the arrays into tuples, if a loop saved the same few arrays for each step or episode."""
     for size in range(1, min(_LONGEST_ROUND, len(nodes) // _FEWEST_ROUNDS) + 1):
         if forms[size:] == forms[:-size]:
             rounds = [Items(nodes[at : at + size], "tuple") for at in range(0, len(nodes), size)]

@@ -14,7 +14,7 @@ _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]|\w+://")
 
 
 def safe_parts(relative: str, where: str) -> list[str]:
-    """The names along a relative path that `where` holds. Either kind of slash separates them."""
+    """Split a relative path that the file `where` names, at either kind of slash. Refuse one that leads outside."""
     parts = [part for part in re.split(r"[/\\]", relative) if part not in ("", ".")]
     has_drive = any(os.path.splitdrive(part)[0] for part in parts)
     if _ABSOLUTE.match(relative) or ".." in parts or "\0" in relative or has_drive:
@@ -27,7 +27,7 @@ def safe_parts(relative: str, where: str) -> list[str]:
 
 @contextmanager
 def confined_to(root: str | os.PathLike[str]) -> Iterator[None]:
-    """What is opened in this block stays under `root`, now and when its parts are read later, links included."""
+    """Keep what is opened in this block under `root`, now and when its parts are read later, links included."""
     token = _root.set(Path(root).resolve())
     try:
         yield

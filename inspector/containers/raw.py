@@ -25,7 +25,7 @@ _VERIFIED_BYTES = 2**20  # an archive's member up to this size has its checksum 
 
 
 def raw_column(file: File, shape: tuple[int, ...], dtype: Any, offset: int = 0, fortran: bool = False) -> Column:
-    """The array that starts at `offset`. `dtype` may also be named as torch does, bfloat16 included."""
+    """Open the array that starts at `offset`. `dtype` may also be named as torch does, bfloat16 included."""
     if isinstance(dtype, str):
         dtype = dtype.removeprefix("torch.")
         if dtype == "bfloat16":
@@ -94,7 +94,7 @@ class StoredColumn(Column):
         return self._copy(copy, n_rows) if n_rows * self.row_bytes <= _BURST_BYTES else None
 
     def _count(self, rows: int) -> None:
-        """A checksum takes a pass over the whole member, so it waits until as much has been read anyway."""
+        """Count rows as read. The checksum needs a pass over the whole member, so it waits until that much is read."""
         self._unread -= rows * self.row_bytes
         if self._unread <= 0:
             self.member.verify()

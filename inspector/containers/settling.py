@@ -43,7 +43,7 @@ _MAX_KEY_CHARACTERS = 1000
 
 
 def settle(value: Any, name: str) -> Any:
-    """An object in memory. Its arrays are shared, not copied."""
+    """Convert an object in memory to plain data. Its arrays are shared, not copied."""
     try:
         return Settler(name).settle(value)
     except InspectorError:
@@ -232,7 +232,7 @@ def _small_size(value: Any) -> int | None:
 
 
 def _is_mapping(value: Any, state: Any) -> bool:
-    """Whether the items are all there is to it. One that only wraps a public dict is an object, as in its pickle."""
+    """Tell whether to read only the items. A wrapper of a public dict is read as an object, as in its pickle."""
     if isinstance(value, dict):
         return _dotted(type(value)) in _DICTS
     if not isinstance(value, Mapping):

@@ -13,14 +13,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 
 def offsets_of(lengths: Any) -> Indices:
-    """Where runs of these lengths start when laid end to end, and their total. Shape (R + 1,)."""
+    """Compute where runs of these lengths start when laid end to end, and their total. Shape (R + 1,)."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def expand_runs(starts: Indices, lengths: Indices) -> Indices:
-    """The rows start..start+length-1 of every run, end to end."""
+    """List the rows start..start+length-1 of every run, end to end."""
     offsets = offsets_of(lengths)
     rows = (starts - offsets[:-1]).repeat(lengths)
     rows += np.arange(offsets[-1])
@@ -33,12 +33,12 @@ def evenly_spaced(n: int, count: int) -> list[int]:
 
 
 def run_of(offsets: Indices, rows: Any) -> Indices:
-    """The run that holds each row."""
+    """Find the run that holds each row."""
     return offsets.searchsorted(rows, side="right") - 1
 
 
 def as_indices(index: Any, size: int, what: str) -> Indices:
-    """A slice, boolean mask or integers (negative from the end) as checked positions in 0..size-1."""
+    """Turn a slice, a boolean mask or integers (negative from the end) into checked positions in 0..size-1."""
     if isinstance(index, slice):
         return np.arange(*index.indices(size), dtype=np.int64)
     array = np.asarray(index)

@@ -192,7 +192,7 @@ def rows_view(columns: Nested[Column], rows: Indices) -> Nested[Column]:
 
 
 def merge_axes(column: Column) -> Column:
-    """Shape (A, B, ...) as (A * B, ...), so that cell (a, b) is row a * B + b."""
+    """View shape (A, B, ...) as (A * B, ...), so that cell (a, b) is row a * B + b."""
     if isinstance(column, SplitRows):
         return column.base
     if type(column) is ArrayColumn and column.array.flags.c_contiguous:
@@ -219,7 +219,7 @@ def cast(column: Column, dtype: Any) -> Column:
 
 
 def group_places(groups: Indices) -> list[tuple[int, Indices]]:
-    """Each distinct value, ascending, with the positions that hold it."""
+    """List each distinct value, ascending, with the positions that hold it."""
     order = np.argsort(groups, kind="stable")
     pieces = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     return [(int(groups[places[0]]), places) for places in pieces if len(places)]
@@ -230,7 +230,7 @@ def _reshape(row_shape: tuple[int, ...], rows: Array) -> Array:
 
 
 def _overlap(offsets: Indices, start: int, stop: int) -> tuple[Indices, Indices, Indices]:
-    """The runs that rows start..stop-1 touch, how many rows of each come before them, and how many they hold."""
+    """Find the runs that rows start..stop-1 touch, the rows skipped in each run, and the rows taken from each."""
     runs = np.arange(int(run_of(offsets, start)), int(np.searchsorted(offsets, stop)) if start < stop else 0)
     first = np.maximum(offsets[runs], start)
     return runs, first - offsets[runs], np.minimum(offsets[runs + 1], stop) - first

@@ -148,7 +148,7 @@ def _external(place: Place, dataset: Any, properties: Any) -> Node:
 
 
 def _virtual(place: Place, dataset: Any, properties: Any, allowed: bool) -> Node:
-    """Only whole arrays joined end to end. HDF5 itself would read a missing source as zeros."""
+    """Read a virtual dataset that joins whole arrays end to end. HDF5 itself would read a missing source as zeros."""
     refusal = ReadError(
         f"{place.name} is a virtual dataset that does more than join whole arrays end to end. "
         "Copy it into an ordinary dataset with h5repack."

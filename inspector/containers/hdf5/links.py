@@ -11,7 +11,7 @@ _MAX_HOPS = 16  # as in HDF5 itself
 
 
 def follow(parent: Place, path: bytes) -> Place:
-    """Where a path leads from a group."""
+    """Find where a path leads from a group."""
     place, hops = parent, 0
     pending = _steps(path)
     while pending:
@@ -36,7 +36,7 @@ def follow(parent: Place, path: bytes) -> Place:
 
 
 def neighbour(place: Place, relative: str) -> DiskFile:
-    """A file in or below the folder of this one."""
+    """Open a file in or below the folder of this HDF5 file."""
     parts, file = safe_parts(relative, place.name), place.file
     if file.temporary:  # what lies beside a download or an unpacked copy is no part of the dataset
         raise ReadError(
@@ -47,6 +47,6 @@ def neighbour(place: Place, relative: str) -> DiskFile:
 
 
 def _steps(path: bytes) -> list[bytes]:
-    """Last step first."""
+    """Split a path into its names, last name first."""
     names = [name for name in path.split(b"/") if name not in (b"", b".")]
     return [*reversed(names), *([b"/"] if path.startswith(b"/") else [])]

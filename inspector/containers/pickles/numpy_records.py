@@ -62,7 +62,7 @@ def from_buffer(record: Record) -> Array:
 
 
 def masked(record: Record) -> Array:
-    """Masked numbers become NaN, since what lies under a mask is no data."""
+    """Build a masked array. Masked numbers become NaN, since what lies under a mask is no data."""
     _, shape, dtype, fortran, data, mask, _ = record.state
     array, hidden = array_of(shape, dtype_of(dtype), data, fortran), array_of(shape, np.dtype(bool), mask, fortran)
     return np.where(hidden, np.nan, array) if hidden.any() else array
@@ -74,14 +74,14 @@ def scalar(record: Record) -> Any:
 
 
 def numbers_of(record: Record) -> Array | np.generic | None:
-    """The array or scalar that a record stands for, if it is one and holds no other objects."""
+    """Build the array or scalar that a record stands for. Return None for anything else, or an array of objects."""
     build = BUILDERS.get(record.maker) if type(record.maker) is Name else None
     built = build(record) if build else None
     return built if isinstance(built, _NUMPY_VALUES) and not built.dtype.hasobject else None
 
 
 def _object_array(shape: Any, dtype: np.dtype[Any], items: Any) -> Array:
-    """The items are still records. Rows with named fields become dicts."""
+    """Build an array of objects, whose items are still records. Rows with named fields become dicts."""
     if type(items) is not list or len(items) != math.prod(map(int, shape)):
         raise ValueError("an array's shape does not match its items")
     if dtype.names:

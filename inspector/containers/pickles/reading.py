@@ -36,7 +36,7 @@ def read_torch_archive(folder: Folder) -> Node:
 
 
 def _settled(name: str, value: Any, storages: Storages | None) -> Node:
-    """The records are freed on return, before the collector runs again and would search them all."""
+    """Convert records to a node. They are freed on return, before the garbage collector would search them all."""
     return as_node(_PickleSettler(name, storages).settle(value))
 
 
@@ -53,7 +53,7 @@ def _load(file: File, offset: int = 0) -> tuple[Any, Storages | None]:
 
 
 def _load_old_torch(machine: Machine, file: File) -> tuple[Any, Storages]:
-    """Five pickles, and then each storage after the number of its items."""
+    """Read torch's old format: five pickles, and then each storage after the number of its items."""
     _version, _system, value = machine.load(), machine.load(), machine.load()
     ids = [args for args in machine.persistent_ids if args[0] == "storage"]
     sizes = {str.__str__(args[2]): item_bytes(type_of(args[1], file.name)) for args in ids}

@@ -26,7 +26,7 @@ _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
 def name_of(module: str, name: str) -> Name:
-    """Under one spelling for Python 2 and 3, and for NumPy 1 and 2."""
+    """Spell a dotted name the same for Python 2 and 3, and for NumPy 1 and 2."""
     return Name(f"{_RENAMED.get(module, module).replace('numpy._core', 'numpy.core')}.{name}")
 
 

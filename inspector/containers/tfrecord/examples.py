@@ -53,7 +53,7 @@ def nest(flat: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
 
 
 def read_spec(file: File, index: Index) -> dict[str, Tensor]:
-    """The tensors of the `.spec` file that TF-Agents writes beside its records."""
+    """Read the tensors of the `.spec` file that TF-Agents writes beside its records."""
     tensors = {}
     for payload, _ in records(file):
         for key, spec in _specs(parse("Structure", payload, file), ""):

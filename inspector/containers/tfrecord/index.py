@@ -43,7 +43,7 @@ class Index:
         return int(self.blocks[-1])
 
     def values(self, key: str, block: int) -> Array:
-        """A feature's values in one block, record after record."""
+        """Read a feature's values in one block, record after record."""
         start, stop = self.positions[block : block + 2].tolist()
 
         def decode() -> Array:

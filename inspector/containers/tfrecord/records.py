@@ -17,7 +17,7 @@ def is_tfrecord(head: bytes) -> bool:
 
 
 def records(file: File, start: int = 0, stop: int | None = None) -> Iterator[tuple[bytes, int]]:
-    """The verified payloads from byte `start` to byte `stop`, each with the byte at which its record ends."""
+    """Yield the verified payloads from byte `start` to byte `stop`, each with the byte at which its record ends."""
     with reading(file, "a TFRecord file"), file.open_whole() if file.layers and stop is None else file.open() as stream:
         position, work = stream.seek(start), 0
         while position != stop and (header := stream.read(_HEADER_BYTES)):

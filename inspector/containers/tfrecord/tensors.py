@@ -54,7 +54,7 @@ def tensor_column(index: Index, key: str, tensor: Tensor, rows: Indices) -> Colu
 
 
 def guess_tensor(index: Index, key: str, rows: Indices) -> Tensor:
-    """What the values alone tell: a flat vector, text or an image. Other bytes have no known type."""
+    """Guess from the values alone: a flat vector, text or an image. Other bytes have no known type."""
     width = int(index.counts[key].sum() // max(1, rows.sum()))
     shape = () if width == 1 else (width,)
     values = FeatureColumn(index, key, ())
