@@ -1,7 +1,9 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 # Small arrays gain nothing from threads, and lose much on a busy machine.
@@ -21,3 +23,9 @@ def pytest_addoption(parser):
         default=Path(__file__).parent / "data" / "golden",
         help="folder of golden cases for tests/conformance",
     )
+
+
+@pytest.fixture(autouse=True)
+def _keep_main_module(monkeypatch):
+    """Streamlit's AppTest leaves app.py as `__main__`, which each spawned worker of a later test would run."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])

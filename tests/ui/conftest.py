@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from inspector.ui.kit.feedback import UNEXPECTED
@@ -7,9 +5,7 @@ from inspector.ui.settings import SETTINGS, Settings
 
 
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch):
-    # AppTest leaves the app as `__main__`, which a process spawned by a later test would run.
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+def _isolated():
     yield
     vars(SETTINGS).update(vars(Settings(objects=SETTINGS.objects)))
 
