@@ -15,7 +15,7 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
-from benchmarks.racing import DisagreementError, figure, verdict
+from benchmarks.race import DisagreementError, figure, verdict
 from inspector.ui.kit.feedback import UNEXPECTED
 
 COLUMNS = ("Page", "Request", "Waited, ms", "Server CPU, ms", "Sent, kB", "Target")

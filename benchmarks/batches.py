@@ -11,7 +11,7 @@ import numpy as np
 import inspector
 from benchmarks import files, floor
 from benchmarks.data import Arrays, Steps
-from benchmarks.racing import Entrant, Peer, Race
+from benchmarks.race import Entrant, Peer, Race
 from inspector.analysis.returns import returns_to_go
 
 GAMMA, BATCH, N_STEPS = 0.99, 256, 3

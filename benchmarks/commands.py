@@ -8,20 +8,21 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import batches, exporting, files, memory, opening, own_batch, racing, sequences
+from benchmarks import batches, exports, files, loads, memory, own_batch, sequences
 from benchmarks.data import MEAN_LENGTHS, generate
+from benchmarks.race import COLUMNS, run_race
 
 RACES = {
-    "flat": opening.flat,
-    "by-episode": opening.by_episode,
-    "pickles": opening.pickles,
+    "flat": loads.flat,
+    "by-episode": loads.by_episode,
+    "pickles": loads.pickles,
     "returns": batches.returns,
     "padding": batches.padding,
     "windows": batches.windows,
     "transitions": batches.transitions,
     "sequences": sequences.races,
-    "exports": exporting.exports,
-    "processes": opening.processes,
+    "exports": exports.exports,
+    "processes": loads.processes,
 }
 
 
@@ -48,8 +49,8 @@ def speed(groups: Sequence[str], n_steps: int, kinds: Sequence[str], rounds: int
         steps = generate(n_steps, kind)
         with _scratch() as folder:
             races = (race for group in groups or RACES for race in RACES[group](steps, kind, folder))
-            rows = (row for race in races for row in racing.run_race(race, rounds))
-            _print_table(f"{n_steps:,} steps in {len(steps.lengths):,} {kind} episodes", racing.COLUMNS, rows)
+            rows = (row for race in races for row in run_race(race, rounds))
+            _print_table(f"{n_steps:,} steps in {len(steps.lengths):,} {kind} episodes", COLUMNS, rows)
 
 
 @main.command("memory")

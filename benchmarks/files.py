@@ -14,7 +14,7 @@ import pyarrow.parquet
 import inspector
 from benchmarks.data import Arrays, Steps
 from inspector.core.indices import Array
-from tests.published import tfrecords
+from tests.formats import tfrecords
 
 FRAME_SHAPE = (84, 84, 3)
 _CARTPOLE_SIZE = 4

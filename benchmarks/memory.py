@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 import inspector
-from benchmarks import files, opening, own_batch
+from benchmarks import files, loads, own_batch
 from benchmarks.data import Steps, generate
-from benchmarks.racing import figure, require_agreement, verdict
+from benchmarks.race import figure, require_agreement, verdict
 from benchmarks.usage import Usage, measure
 from inspector.analysis.dimensions import numeric_fields
 from inspector.analysis.features import profile
@@ -86,17 +86,17 @@ def read_whole(steps: Steps, folder: Path) -> Iterator[Row]:
     most = _MOST_TIMES_THE_ARRAYS * sum(column.nbytes for column in steps.columns().values())
     for name, write in (("CSV", files.csv), ("a pickle of arrays", files.pickled_arrays)):
         small = write(steps.first(1), folder / "small")
-        usage = measure(_opening, opening.totals, small, write(steps, folder / write.__name__))
+        usage = measure(_opening, loads.totals, small, write(steps, folder / write.__name__))
         yield _row(f"Open {name}", usage, verdict(f"{most / 1e6:,.0f} MB added", usage.added < most))
     part = steps.up_to(_PICKLED_STEPS)
     small, path = files.pickled_steps(steps.first(1), folder / "small"), files.pickled_steps(part, folder / "tuples")
-    usage, most = measure(_opening, opening.totals, small, path), _MOST_TIMES_THE_PICKLE * path.stat().st_size
+    usage, most = measure(_opening, loads.totals, small, path), _MOST_TIMES_THE_PICKLE * path.stat().st_size
     target = verdict(f"{most / 1e6:,.0f} MB added", usage.added < most)
     yield _row(f"Open a pickle of {part.n_steps:,} tuples", usage, target)
     small, path = files.d3rlpy_1(steps.first(1), folder / "small"), files.d3rlpy_1(steps, folder / "flat")
-    ours, target = measure(_opening, opening.totals, small, path), ""
+    ours, target = measure(_opening, loads.totals, small, path), ""
     if find_spec("d3rlpy"):
-        yield _row("Open flat HDF5 with d3rlpy", theirs := measure(_opening, opening.load_v1, small, path))
+        yield _row("Open flat HDF5 with d3rlpy", theirs := measure(_opening, loads.load_v1, small, path))
         target = verdict("a quarter of d3rlpy's", ours.added <= theirs.added / 4)
     yield _row("Open flat HDF5", ours, target)
     for suffix in (".parquet", ".csv"):

@@ -11,7 +11,7 @@ import inspector
 from benchmarks import files
 from benchmarks.batches import BATCH
 from benchmarks.data import Arrays, Steps
-from benchmarks.racing import DisagreementError, figure, verdict
+from benchmarks.race import DisagreementError, figure, verdict
 
 COLUMNS = ("Batch", "Source", "First call, s", "Target", "Later call, s", "Target")
 _FIRST_SECONDS, _LATER_SECONDS = 3, 0.5

@@ -14,7 +14,7 @@ import inspector
 from benchmarks import batches
 from benchmarks.batches import BATCH, from_each, sampling
 from benchmarks.data import Arrays, Steps
-from benchmarks.racing import Entrant, Peer, Race
+from benchmarks.race import Entrant, Peer, Race
 from inspector.core.indices import Indices
 
 _PEER_EPISODES = 1000  # robomimic opens each as an HDF5 group, and the time of a batch does not depend on their number

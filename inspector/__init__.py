@@ -13,20 +13,20 @@ _HOMES = {
     "End": "core.episode",
     "Episode": "core.episode",
     "InspectorError": "core.errors",
-    "check": "checks.run",
+    "check": "checks.runner",
     "check_batch": "batches.audit.check",
     "compare": "analysis.comparison",
-    "export": "exports.exporting",
+    "export": "exports.export",
     "filter_episodes": "analysis.selection",
     "load": "loader.load",
     "pad": "batches.padding",
     "plot": "figures.notebook",
-    "repair": "checks.repairing",
+    "repair": "checks.repairs",
     "report": "figures.notebook",
     "returns": "analysis.returns",
     "show": "ui.launch",
     "summarize": "checks.contradictions",
-    "table": "exports.tabulating",
+    "table": "exports.in_memory",
     "transform": "analysis.transforms",
     "transformer_input": "batches.history",
     "transitions": "batches.transitions",
@@ -72,14 +72,14 @@ if TYPE_CHECKING:
     from inspector.batches.windows import windows
     from inspector.buffer import Buffer
     from inspector.checks.contradictions import summarize
-    from inspector.checks.repairing import repair
-    from inspector.checks.run import check
+    from inspector.checks.repairs import repair
+    from inspector.checks.runner import check
     from inspector.core.column import Column
     from inspector.core.dataset import Dataset
     from inspector.core.episode import End, Episode
     from inspector.core.errors import InspectorError
-    from inspector.exports.exporting import export
-    from inspector.exports.tabulating import table
+    from inspector.exports.export import export
+    from inspector.exports.in_memory import table
     from inspector.figures.notebook import plot, report
     from inspector.loader.load import load
     from inspector.ui.launch import show

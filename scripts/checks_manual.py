@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from inspector.checks.catalogue import CHECKS, GROUPS
+from inspector.checks.registry import CHECKS, GROUPS
 
 PAGE = Path(__file__).parents[1] / "docs/checks.md"
 MARK = "<!-- The rest is generated from the checks' docstrings: python scripts/checks_manual.py -->"

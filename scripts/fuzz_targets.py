@@ -12,15 +12,15 @@ import pyarrow as pa
 
 from inspector.containers.files import MemoryFile
 from inspector.containers.objects import as_node
-from inspector.containers.pickles.reading import read_pickle
+from inspector.containers.pickles.pickle_files import read_pickle
 from inspector.containers.tables.columns import Ragged
-from inspector.containers.tables.spelling import printed_dicts, text_node
+from inspector.containers.tables.parse_cells import printed_dicts, text_node
 from inspector.containers.tfrecord.examples import Examples, read_spec
 from inspector.containers.tfrecord.index import index_of
 from inspector.containers.tfrecord.tensors import Tensor
 from inspector.core.column import Column
 from inspector.core.errors import InspectorError
-from tests.published.tfrecords import example, field, framed, png, varint
+from tests.formats.tfrecords import example, field, framed, png, varint
 
 BREAK = b"\xfe\xfe"  # between the records of one input
 _MOST_NODES, _MOST_ROWS = 2000, 50

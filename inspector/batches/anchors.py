@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.batches.cells import Cells, Grid, leading_padding
+from inspector.batches.cell_map import Cells, Grid, leading_padding
 from inspector.batches.presets import WindowOptions
 from inspector.core.errors import OptionError
 from inspector.core.indices import Indices, offsets_of, run_of

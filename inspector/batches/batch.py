@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.batches.cells import Cells
+from inspector.batches.cell_map import Cells
 from inspector.core.errors import InspectorError, LimitError, OptionError
 from inspector.core.indices import Indices
 from inspector.core.nested import leaves, map_leaves

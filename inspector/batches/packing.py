@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inspector.batches.cells import Cells
+from inspector.batches.cell_map import Cells
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.errors import OptionError

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from inspector.batches.batch import Batch
-from inspector.batches.cells import Cells, Grid, leading_padding
+from inspector.batches.cell_map import Cells, Grid, leading_padding
 from inspector.batches.dtypes import narrowed
 from inspector.batches.options import as_bounds, resolve
 from inspector.batches.packing import PackedCells, Pieces, best_fit, pieces_of
@@ -17,9 +17,9 @@ from inspector.batches.tokens import TokenLayout, serializer
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import count
 from inspector.core.errors import OptionError
-from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, Mask, expand_runs, offsets_of
 from inspector.core.nested import Nested, map_leaves, zip_leaves
+from inspector.core.next_observation import next_observations
 
 _TOKEN_BYTES = 12  # a token is in three int32 arrays
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from inspector.batches.batch import Batch
-from inspector.batches.cells import Cells
+from inspector.batches.cell_map import Cells
 from inspector.batches.dtypes import batch_dtype, narrowed, pad_value
 from inspector.batches.options import require_known
 from inspector.batches.presets import Options, SequenceOptions
@@ -15,9 +15,9 @@ from inspector.batches.scalers import Scaler
 from inspector.core.column import Column, blank
 from inspector.core.dataset import Dataset
 from inspector.core.errors import OptionError
-from inspector.core.following import next_observations
 from inspector.core.indices import Array
 from inspector.core.nested import Nested, leaves, map_leaves, zip_leaves
+from inspector.core.next_observation import next_observations
 
 _FLAG_BYTES = 4  # about what a cell of a mask, a flag, a timestep or a return-to-go takes
 _TRIED_ROWS = 1000  # of a float column, to see whether it holds whole numbers

@@ -7,7 +7,7 @@ import numpy as np
 
 from inspector.analysis.returns import require_discount
 from inspector.batches.batch import Batch
-from inspector.batches.cells import Cells
+from inspector.batches.cell_map import Cells
 from inspector.batches.dtypes import batch_dtype, narrowed
 from inspector.batches.options import require_count, resolve
 from inspector.batches.presets import TRANSITION_PRESETS, TransitionOptions
@@ -18,9 +18,9 @@ from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import count
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
-from inspector.core.following import next_observations
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import Nested, leaves, map_leaves
+from inspector.core.next_observation import next_observations
 
 _POLICY_STATES = ("policy_state", "policy_next_state")
 _SCALARS = ("reward", "terminated", "truncated", "discount", "interval", "last")

@@ -8,7 +8,7 @@ import numpy as np
 from inspector.analysis.returns import returns
 from inspector.batches.anchors import Anchors
 from inspector.batches.batch import Batch
-from inspector.batches.cells import Cells
+from inspector.batches.cell_map import Cells
 from inspector.batches.dtypes import batch_dtype, narrowed, pad_value
 from inspector.batches.options import resolve
 from inspector.batches.presets import WINDOW_PRESETS, WindowOptions

@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.batches.options import require_count
 from inspector.buffer.storage import BACKENDS
-from inspector.containers.opening import open_source
+from inspector.containers.readers import open_source
 from inspector.core.dataset import Collector, Dataset
 from inspector.core.errors import MappingError, OptionError, require_choice
 from inspector.core.indices import as_indices

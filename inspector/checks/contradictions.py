@@ -9,9 +9,9 @@ from inspector.analysis.summary import episode_figures, summary_as_stored
 from inspector.checks.facts import comparable
 from inspector.checks.findings import Severity
 from inspector.checks.ranges import flat
-from inspector.checks.repairing import repair_from
+from inspector.checks.repairs import repair_from
 from inspector.checks.rule import Check, Evidence
-from inspector.checks.run import outcomes
+from inspector.checks.runner import outcomes
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array, Mask, run_of

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
-from inspector.core.cutting import Cuts
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.core.evidence import Space
-from inspector.core.following import next_observations
+from inspector.core.episode_bounds import Cuts
 from inspector.core.indices import Array, Indices, Mask, offsets_of, run_of
+from inspector.core.metadata import Space
 from inspector.core.nested import map_leaves, zip_leaves
+from inspector.core.next_observation import next_observations
 from inspector.core.views import Mapped, Rows, rows_view
 
 

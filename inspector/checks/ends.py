@@ -15,8 +15,8 @@ from inspector.checks.rule import Evidence, rule
 from inspector.core.column import CHUNK_BYTES
 from inspector.core.display import count
 from inspector.core.episode import End
-from inspector.core.evidence import Audit
 from inspector.core.indices import Mask
+from inspector.core.metadata import Audit
 from inspector.core.nested import leaves
 
 ENDLESS_STEPS = 1000  # the longest common time limit; a shorter file may be a part of one episode

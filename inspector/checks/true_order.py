@@ -6,9 +6,9 @@ from inspector.analysis.fingerprints import Hashes, combine
 from inspector.checks import edits
 from inspector.checks.facts import Facts, stratified_sample
 from inspector.checks.features import SAMPLE_ROWS
-from inspector.core.cutting import Cuts
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
+from inspector.core.episode_bounds import Cuts
 from inspector.core.indices import Array, Indices, Mask, run_of
 
 MAX_STRIDE = 256  # parallel environments

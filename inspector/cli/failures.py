@@ -7,7 +7,7 @@ import click
 
 from inspector.cli import terminal
 from inspector.cli.commands.tree import print_outline
-from inspector.cli.opening import with_flags
+from inspector.cli.open_request import with_flags
 from inspector.core.errors import InspectorError
 from inspector.loader.errors import UnmappedError
 from inspector.loader.flags import load_flags

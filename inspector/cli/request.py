@@ -60,8 +60,8 @@ def prepare(request: Request) -> Prepared:
             before, ds = ds, inspector.transform(ds, **request.transform)
             changes += ds.history[len(before.history) :]
         if request.selection:
-            from inspector.checks.repairing import change
-            from inspector.checks.selecting import apply_selection
+            from inspector.checks.repairs import change
+            from inspector.checks.selection import apply_selection
 
             before, ds = ds, apply_selection(ds, request.selection)
             changes.append(f"select: {change(before, ds)}")

@@ -35,7 +35,7 @@ def read_npy(file: File) -> Node:
             shape, fortran, dtype = _header(stream)
             offset = stream.tell()
             if dtype.hasobject:
-                from inspector.containers.pickles.reading import read_pickle
+                from inspector.containers.pickles.pickle_files import read_pickle
 
                 start = _end_of_pickle(file, stream)
                 nodes.append(read_pickle(Part(file, 0, start, file.name) if start < file.size else file, offset))

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.core.assumption import Assumption
-from inspector.core.building import read_arrays, read_episodes
 from inspector.core.column import Column, RangeColumn
-from inspector.core.cutting import Cuts
 from inspector.core.display import count, field_rows, html_notes, html_table
 from inspector.core.episode import ENDS, End, Episode, Origin, Origins, StepColumns
+from inspector.core.episode_bounds import Cuts
 from inspector.core.errors import InspectorError, OptionError, OutOfRangeError, require_choice
-from inspector.core.evidence import Metadata, Stored
+from inspector.core.from_arrays import read_arrays, read_episodes
 from inspector.core.indices import Array, Indices, Mask, as_indices, offsets_of, run_of
+from inspector.core.metadata import Metadata, Stored
 from inspector.core.nested import Nested, leaves, map_leaves
 from inspector.core.views import Rows, Runs, rows_view
 
@@ -325,7 +325,7 @@ class Dataset:
         )
 
     def __add__(self, other: "Dataset") -> "Dataset":
-        from inspector.core.merging import merge  # which builds on this module
+        from inspector.core.merge import merge  # which builds on this module
 
         if not isinstance(other, Dataset):
             return NotImplemented

@@ -10,7 +10,7 @@ from inspector.core.dataset import Dataset
 from inspector.core.display import count, listed, number
 from inspector.core.indices import Mask
 from inspector.core.nested import leaves
-from inspector.exports.evidence import INCONSISTENCIES, inconsistent_columns
+from inspector.exports.stored_columns import INCONSISTENCIES, inconsistent_columns
 
 
 def last_steps_text(ds: Dataset, episodes: Mask) -> str:

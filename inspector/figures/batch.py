@@ -11,7 +11,7 @@ from inspector.batches.batch import Batch
 from inspector.core.errors import InspectorError
 from inspector.core.indices import Array
 from inspector.core.nested import leaves
-from inspector.figures.cells import Panel, cells_figure
+from inspector.figures.heatmaps import Panel, cells_figure
 from inspector.figures.windows import MAX_KEYS, entry_rows
 
 MOST_ROWS = 8

@@ -12,7 +12,7 @@ from inspector.checks.findings import Finding, Severity
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array, Indices
 from inspector.figures import histograms, style
-from inspector.figures.surroundings import Signal, comparison_figure, signals, surroundings_figure
+from inspector.figures.nearby_rows import Signal, comparison_figure, signals, surroundings_figure
 
 COLORS = {Severity.ERROR: style.ERROR, Severity.WARNING: "#D98032", Severity.INFO: style.GREY}
 

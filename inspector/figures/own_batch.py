@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from inspector.batches.audit.report import Finding, Trace
 from inspector.core.errors import InspectorError
 from inspector.figures import style
-from inspector.figures.cells import Mark, Panel, cells_figure
+from inspector.figures.heatmaps import Mark, Panel, cells_figure
 
 MOST_KEYS = 8  # drawn at a time
 _SHOWN_POSITIONS = 64

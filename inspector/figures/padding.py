@@ -14,7 +14,7 @@ from inspector.core.errors import LimitError
 from inspector.core.indices import Array, Mask
 from inspector.core.nested import leaves
 from inspector.figures import style
-from inspector.figures.cells import NOTICE, Mark, Panel, cells_figure
+from inspector.figures.heatmaps import NOTICE, Mark, Panel, cells_figure
 
 MAX_ROWS = 32
 MAX_CELLS = 16_000  # a panel; with four panels that is well under 2 MB for the browser

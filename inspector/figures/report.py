@@ -12,7 +12,7 @@ from inspector.analysis.summary import repair_text
 from inspector.batches.windows import window_rows
 from inspector.checks.contradictions import summarize
 from inspector.checks.findings import Finding, Report, Severity
-from inspector.checks.run import check
+from inspector.checks.runner import check
 from inspector.core.dataset import Dataset
 from inspector.core.display import count, field_rows, html_table, number, places_text
 from inspector.core.errors import InspectorError

@@ -9,13 +9,13 @@ import plotly.graph_objects as go
 
 from inspector.analysis.returns import sums_to_go
 from inspector.batches.batch import Batch
-from inspector.batches.cells import Cells
+from inspector.batches.cell_map import Cells
 from inspector.batches.scalers import SCALERS
 from inspector.batches.windows import Windows
 from inspector.core.indices import Array, Indices, Mask
 from inspector.core.nested import leaves
 from inspector.figures import style
-from inspector.figures.cells import DOTS, HATCH, NOTICE, PADDING, REPEATED, Mark, Panel, cells_figure
+from inspector.figures.heatmaps import DOTS, HATCH, NOTICE, PADDING, REPEATED, Mark, Panel, cells_figure
 from inspector.figures.padding import doubling_axes
 
 MAX_CONTEXT = 2048

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.containers.files import MemoryFile
 from inspector.containers.limits import require_depth
-from inspector.containers.opening import open_file
+from inspector.containers.readers import open_file
 from inspector.containers.tables.columns import Ragged
 from inspector.core.column import Column
 from inspector.core.errors import InspectorError, MappingError

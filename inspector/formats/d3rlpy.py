@@ -9,8 +9,8 @@ import numpy as np
 
 from inspector.containers.objects import as_node
 from inspector.containers.tree import Lazy, Tree
-from inspector.core.cutting import cut_episodes
 from inspector.core.episode import End
+from inspector.core.episode_bounds import cut_episodes
 from inspector.core.errors import MappingError
 from inspector.formats.state import array, count, entry, has
 from inspector.loader.fields import as_flag

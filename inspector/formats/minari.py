@@ -11,11 +11,11 @@ import numpy as np
 from inspector.containers.folders import Folder, natural_key
 from inspector.containers.images import ImageColumn, rows_as_bytes
 from inspector.containers.objects import as_node
-from inspector.containers.opening import folder_around, open_source
+from inspector.containers.readers import folder_around, open_source
 from inspector.containers.tree import Lazy, Tree
 from inspector.core.column import Column
 from inspector.core.errors import MappingError
-from inspector.core.evidence import Metadata
+from inspector.core.metadata import Metadata
 from inspector.core.nested import leaves
 from inspector.core.views import Mapped, reshaped, sliced
 from inspector.formats.state import action_space, array, declared_count, entry, has

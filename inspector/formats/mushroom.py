@@ -15,7 +15,7 @@ from inspector.core.assumption import Assumption
 from inspector.core.column import Column
 from inspector.core.episode import End
 from inspector.core.errors import MappingError
-from inspector.core.evidence import Metadata
+from inspector.core.metadata import Metadata
 from inspector.core.views import sliced
 from inspector.formats.state import array, count, declared_count, entry, has, infos_by_environment
 from inspector.loader.layout import END_ROLES, Layout, Ring

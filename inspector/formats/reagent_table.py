@@ -9,8 +9,8 @@ from inspector.containers.tables import Ragged
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import InspectorError, MappingError
-from inspector.core.evidence import Metadata
 from inspector.core.indices import Array, Mask
+from inspector.core.metadata import Metadata
 from inspector.core.progress import track
 from inspector.core.views import Mapped
 from inspector.formats.tables import Steps, columns_of, count_rows, join_shards

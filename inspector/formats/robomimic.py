@@ -12,7 +12,7 @@ from inspector.containers.tree import Lazy, Tree
 from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError, require_choice
-from inspector.core.evidence import Metadata
+from inspector.core.metadata import Metadata
 from inspector.loader.layout import Field, Layout
 from inspector.loader.nodes import Children
 from inspector.loader.options import Options

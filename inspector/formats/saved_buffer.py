@@ -8,13 +8,13 @@ import numpy as np
 
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
-from inspector.core.cutting import Cuts, cut_episodes
 from inspector.core.dataset import Dataset
 from inspector.core.episode import StepColumns
+from inspector.core.episode_bounds import Cuts, cut_episodes
 from inspector.core.errors import OptionError, ReadError
-from inspector.core.evidence import Stored
 from inspector.core.indices import Array, Indices
 from inspector.core.inputs import as_columns
+from inspector.core.metadata import Stored
 from inspector.core.nested import leaves, map_leaves
 from inspector.core.views import Rows, merge_axes
 from inspector.loader.options import LAYOUT_OPTIONS, Options

@@ -10,7 +10,7 @@ from inspector.containers.tree import Tree
 from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError
-from inspector.core.evidence import Metadata
+from inspector.core.metadata import Metadata
 from inspector.formats.state import action_space, array, count, infos_by_environment
 from inspector.loader.layout import Field, Layout, Ring
 from inspector.loader.nodes import opened

@@ -9,7 +9,7 @@ import numpy as np
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError
-from inspector.core.evidence import Space
+from inspector.core.metadata import Space
 from inspector.core.nested import leaves
 from inspector.loader.nodes import is_list
 from inspector.loader.records import record_columns

@@ -7,7 +7,7 @@ from inspector.containers.files import File
 from inspector.containers.folders import Folder
 from inspector.core.column import Column
 from inspector.core.errors import MappingError
-from inspector.core.joining import disagreement, join_field
+from inspector.core.joined_fields import disagreement, join_field
 from inspector.core.nested import Nested, leaves
 from inspector.loader.nodes import is_list
 from inspector.loader.records import JsonColumn

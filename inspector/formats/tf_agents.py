@@ -3,7 +3,7 @@
 import numpy as np
 
 from inspector.containers.folders import Folder
-from inspector.containers.opening import folder_around
+from inspector.containers.readers import folder_around
 from inspector.containers.tree import Tree
 from inspector.core.assumption import Assumption
 from inspector.core.column import Column

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.files import MemoryFile
-from inspector.containers.opening import open_file
 from inspector.containers.pickles.machine import is_pickle
+from inspector.containers.readers import open_file
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.containers.folders import Folder
-from inspector.containers.opening import folder_around
+from inspector.containers.readers import folder_around
 from inspector.containers.tree import Tree
 from inspector.core.assumption import Assumption
 from inspector.core.column import ArrayColumn, Column

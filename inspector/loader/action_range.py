@@ -10,8 +10,8 @@ from inspector.core.action_ranges import SAMPLE_ROWS
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.errors import OptionError
-from inspector.core.evidence import Space
 from inspector.core.indices import Array
+from inspector.core.metadata import Space
 from inspector.core.views import Mapped
 from inspector.loader.options import Options
 

@@ -9,8 +9,8 @@ import numpy as np
 from inspector.core.column import Column
 from inspector.core.episode import End
 from inspector.core.errors import InspectorError
-from inspector.core.evidence import Metadata
 from inspector.core.indices import Array, Indices, Mask
+from inspector.core.metadata import Metadata
 
 PACKED = ""  # the name of an array that is the whole source
 END_ROLES = ("terminated", "truncated", "done", "not_done")

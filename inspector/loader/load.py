@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.opening import open_source, source_name
+from inspector.containers.readers import open_source, source_name
 from inspector.containers.tables import TextOptions
 from inspector.containers.tree import Node, Tree
 from inspector.containers.urls import is_url

@@ -15,7 +15,7 @@ from inspector.core.dataset import IN_MEMORY, Dataset
 from inspector.core.episode import End
 from inspector.core.errors import InspectorError, MappingError, OptionError
 from inspector.core.indices import evenly_spaced, run_of
-from inspector.core.merging import merge
+from inspector.core.merge import merge
 from inspector.core.progress import track
 from inspector.core.views import Mapped, Repeated
 from inspector.formats.registry import GENERIC

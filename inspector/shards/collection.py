@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, LimitError, MappingError, MissingExtraError, ReadError
-from inspector.core.merging import merge
+from inspector.core.merge import merge
 from inspector.shards.outline import Outline, schema_of
 from inspector.shards.units import Derived, Shard
 from inspector.shards.workers import Workers

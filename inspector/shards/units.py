@@ -12,13 +12,13 @@ from typing import Self
 
 from inspector.containers.files import DiskFile, File
 from inspector.containers.folders import Folder, Once, disk_folder
-from inspector.containers.opening import open_file
+from inspector.containers.readers import open_file
 from inspector.containers.tables import TextOptions
 from inspector.containers.urls import is_url
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, SourceChangedError
+from inspector.loader.folder_parts import EntryPlan, load_part
 from inspector.loader.options import TABLE_OPTIONS, Options
-from inspector.loader.parts import EntryPlan, load_part
 
 
 class Shard(ABC):

@@ -7,7 +7,7 @@ from inspector import Dataset
 from inspector.analysis import dimensions
 from inspector.analysis.dimensions import numeric_fields
 from inspector.analysis.features import action_counts, coverage, moments, profile, saturation
-from inspector.core.evidence import Metadata, Space
+from inspector.core.metadata import Metadata, Space
 
 RNG = np.random.default_rng(0)
 

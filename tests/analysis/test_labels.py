@@ -8,7 +8,7 @@ import inspector
 from inspector import Dataset, InspectorError, filter_episodes
 from inspector.analysis.conditions import as_mapping, equality_text
 from inspector.analysis.labels import label_values, main_labels
-from inspector.checks.selecting import selection_python
+from inspector.checks.selection import selection_python
 from inspector.core.errors import InspectorWarning
 
 BIG = 2**60

@@ -9,7 +9,7 @@ import pytest
 import inspector
 from inspector import Dataset, InspectorError, transform
 from inspector.analysis.transform_options import option_texts, parse_option
-from inspector.core.evidence import Metadata
+from inspector.core.metadata import Metadata
 
 pytestmark = pytest.mark.filterwarnings("ignore::inspector.core.errors.InspectorWarning")
 

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 import inspector
 from inspector import Dataset, check_batch
 from inspector.analysis.returns import returns_to_go
-from inspector.core.following import next_observations
+from inspector.core.next_observation import next_observations
 from tests.batches.helpers import KINDS, alarms, rollout, varied, vectors
 
 K = 8

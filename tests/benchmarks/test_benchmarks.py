@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import inspector
-from benchmarks import commands, memory, own_batch, racing
+from benchmarks import commands, memory, own_batch
 from benchmarks.data import generate
-from benchmarks.racing import COLUMNS, DisagreementError, Entrant, Peer, Race, run_race
+from benchmarks.race import COLUMNS, DisagreementError, Entrant, Peer, Race, run_race
 from benchmarks.usage import measure
 
 STEPS = generate(600, "short")
@@ -18,7 +18,7 @@ STEPS = generate(600, "short")
 
 @pytest.fixture(autouse=True)
 def one_call_each(monkeypatch):
-    monkeypatch.setattr(racing, "_LEAST_SECONDS", 1e-6)
+    monkeypatch.setattr("benchmarks.race._LEAST_SECONDS", 1e-6)
 
 
 def giving(*values):

@@ -8,8 +8,8 @@ import pytest
 
 import inspector
 from inspector.checks import row_cache
-from inspector.checks.catalogue import CHECKS
-from inspector.checks.repairing import change
+from inspector.checks.registry import CHECKS
+from inspector.checks.repairs import change
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import InspectorWarning
 from scripts import checks_manual

@@ -5,7 +5,7 @@ import pytest
 
 import inspector
 from inspector.core.column import ArrayColumn
-from inspector.core.evidence import Space
+from inspector.core.metadata import Space
 from tests.checks.helpers import (
     ACT,
     NEXT,

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from inspector.containers.opening import open_source
 from inspector.containers.outline import outline
+from inspector.containers.readers import open_source
 from inspector.core.errors import InspectorError
 from tests.containers.helpers import CONTAINERS, TABLES, plain
 

@@ -9,7 +9,7 @@ from inspector.containers.tfrecord.index import index_of
 from inspector.containers.tfrecord.tensors import Tensor
 from inspector.core.errors import ReadError
 from scripts.fuzz_targets import TARGETS
-from tests.published.tfrecords import example, framed, png
+from tests.formats.tfrecords import example, framed, png
 
 
 @pytest.mark.parametrize("name", TARGETS)

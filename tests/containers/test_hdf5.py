@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from inspector.containers.hdf5 import place
-from inspector.containers.opening import open_source
+from inspector.containers.readers import open_source
 from inspector.core.cache import CACHE
 from inspector.core.errors import LimitError, MissingExtraError, ReadError
 from tests.containers.helpers import ARRAYS, CONTAINERS, plain

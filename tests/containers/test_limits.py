@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 import zarr
 
-from inspector.containers.opening import open_source
+from inspector.containers.readers import open_source
 from inspector.core.errors import InspectorError, LimitError
 from tests.containers.helpers import npy_bytes, npy_header, plain, write_tar, write_zip
-from tests.published.tfrecords import framed, png, write_examples
+from tests.formats.tfrecords import framed, png, write_examples
 
 ZEROS = bytes(2**24)
 

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
 
-from inspector.containers.opening import open_source
 from inspector.containers.pickles import machine
+from inspector.containers.readers import open_source
 from inspector.core.errors import LimitError, ReadError
 from tests.containers.helpers import ARRAYS, npy_header, plain, write_zip
 

@@ -13,7 +13,7 @@ import inspector
 from benchmarks.data import generate
 from inspector.containers import folders
 from inspector.containers.handles import MAX_HANDLES
-from inspector.containers.opening import open_source
+from inspector.containers.readers import open_source
 from inspector.core.column import ArrayColumn
 from inspector.core.errors import ReadError
 

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from inspector.containers.opening import open_source
+from inspector.containers.readers import open_source
 from inspector.core.errors import ReadError
 
 TABLE = b"x,y\n1,2\n3,4\n"

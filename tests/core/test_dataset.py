@@ -11,8 +11,8 @@ import torch
 import inspector
 from inspector import Dataset, End, InspectorError
 from inspector.core.errors import InspectorWarning
-from inspector.core.evidence import Metadata, Space
-from inspector.core.following import next_observations
+from inspector.core.metadata import Metadata, Space
+from inspector.core.next_observation import next_observations
 
 
 def flat(**changes):

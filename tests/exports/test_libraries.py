@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 import inspector
 from inspector import Dataset, InspectorError
 from inspector.core.column import ArrayColumn
-from inspector.core.evidence import Space
+from inspector.core.metadata import Space
 from inspector.exports.libraries import hdf5, mushroom, shared
-from inspector.exports.planning import plan_export
+from inspector.exports.plan import plan_export
 from tests.exports.helpers import LIBRARIES, assert_same_episodes, path_for, plain, varied
 
 NEED_FINALS = ["minari", "mushroom"]

@@ -11,7 +11,7 @@ import pytest
 
 import inspector
 from inspector.exports.catalog import TABLES
-from inspector.exports.planning import plan_export
+from inspector.exports.plan import plan_export
 from tests.exports.helpers import LIBRARIES, cut_off_and_unlike_sources, plain
 
 MINARI = Path(__file__).parents[1] / "data" / "libraries" / "minari" / "cartpole-hdf5-v0"

@@ -13,7 +13,7 @@ import pytest
 import inspector
 from inspector import Dataset, InspectorError
 from inspector.core.column import ArrayColumn
-from inspector.core.evidence import Metadata, Space, Stored
+from inspector.core.metadata import Metadata, Space, Stored
 from inspector.exports import provenance
 from inspector.exports.tables import table as tables
 from tests.exports.helpers import ENDS, WRITERS, assert_same_episodes, path_for, plain, varied

@@ -12,7 +12,7 @@ import inspector
 from inspector import Dataset, InspectorError
 from inspector.core.column import ArrayColumn, Column
 from inspector.exports.destination import staged
-from inspector.exports.planning import plan_export
+from inspector.exports.plan import plan_export
 from tests.exports.helpers import LIBRARIES, WRITERS, assert_same_episodes, path_for, plain
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and signals")

@@ -8,7 +8,7 @@ import inspector
 from inspector import Dataset
 from inspector.analysis import dimensions
 from inspector.core.errors import InspectorWarning
-from inspector.core.evidence import Metadata
+from inspector.core.metadata import Metadata
 
 
 def figures(values):

@@ -17,8 +17,8 @@ import inspector
 from inspector import Dataset, InspectorError
 from inspector.core.errors import InspectorWarning
 from inspector.exports.catalog import OPTIONS, TABLES
-from inspector.exports.planning import plan_export
-from inspector.exports.tabulating import preview
+from inspector.exports.in_memory import preview
+from inspector.exports.plan import plan_export
 from tests.exports.helpers import LIBRARIES, WRITERS, path_for, plain, varied
 
 ARRAY_WRITERS = ("npz", "pt", "safetensors", "hdf5")

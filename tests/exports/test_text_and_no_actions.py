@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 import inspector
 from inspector import Dataset, InspectorError
 from inspector.core.column import ArrayColumn
-from inspector.exports.planning import plan_export
+from inspector.exports.plan import plan_export
 from inspector.exports.tables.table import CHUNK_BYTES
 from tests.exports.helpers import LIBRARIES, WRITERS, assert_same_episodes, path_for, plain
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 import inspector
 from inspector import Dataset
 from inspector.core.column import ArrayColumn
-from inspector.core.evidence import Space
+from inspector.core.metadata import Space
 from tests.exports.helpers import plain, varied
 from tests.interop.helpers import LIBRARIES, SAMPLES, listed_loss, paid_at_time_limits
 

@@ -1,4 +1,4 @@
-"""Dicts per agent, as recorded from PettingZoo's parallel environments by tests/buffers/record.py."""
+"""Dicts per agent, as recorded from PettingZoo's parallel environments by tests/formats/record.py."""
 
 import gzip
 import json

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from inspector.core.errors import ReadError
-from inspector.shards import checking
+from inspector.shards import merged_checks
 from tests.checks import defects
 from tests.checks.helpers import (
     ACT,
@@ -131,13 +131,13 @@ def test_repairs_and_selection_by_findings(run, tmp_path, apart, arguments):
 
 
 def test_damage_that_shows_only_when_the_steps_are_read_leaves_out_that_shard_alone(run, files, monkeypatch):
-    def check_group(group, original=checking._check_group):
+    def check_group(group, original=merged_checks._check_group):
         if any(one.label.endswith("run_1.npz") for one in group.slices):
             raise ReadError("A block is damaged.")
         return original(group)
 
     np.savez(files[3], **changed(dict(np.load(files[3])), 5, **{REW: np.inf}))
-    monkeypatch.setattr(checking, "_check_group", check_group)
+    monkeypatch.setattr(merged_checks, "_check_group", check_group)
     report = run("check", "data", "--json", "--jobs", 1, status=2).json
     assert report["unreadable"] == [{"shard": "data/run_1.npz", "message": "data/run_1.npz: A block is damaged."}]
     assert finding(report, "non-finite")["places"] == [[20, 5]]

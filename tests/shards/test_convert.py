@@ -8,8 +8,8 @@ import pytest
 
 import inspector
 from inspector import InspectorError
-from inspector.shards import converting
-from inspector.shards.staging import claimed
+from inspector.shards import conversion
+from inspector.shards.partial_output import claimed
 from tests.checks import defects
 from tests.checks.helpers import NEXT, OBS, REW, puck
 from tests.exports.helpers import cut_off_and_unlike_sources
@@ -20,13 +20,13 @@ from tests.shards.helpers import assert_reopen_equal, cut_off, cut_up, save_all
 def stopped(run, files, monkeypatch):
     """A conversion to `out` that was interrupted after two of its four files."""
 
-    def write(job, original=converting._write):
+    def write(job, original=conversion._write):
         if job.first_episode == 20:
             raise KeyboardInterrupt
         return original(job)
 
     with monkeypatch.context() as patch:
-        patch.setattr(converting, "_write", write)
+        patch.setattr(conversion, "_write", write)
         run("convert", "data", "-o", "out", "--jobs", 1, status=130)
 
 
@@ -101,11 +101,11 @@ def test_an_unreadable_shard_leaves_no_output(run, tmp_path, files):
 
 
 def test_a_source_that_changes_during_the_run_is_named(run, tmp_path, files, monkeypatch):
-    def write(job, original=converting._write):
+    def write(job, original=conversion._write):
         np.savez(files[3], **cut_up(puck(), 4)[0])
         return original(job)
 
-    monkeypatch.setattr(converting, "_write", write)
+    monkeypatch.setattr(conversion, "_write", write)
     assert "run_3.npz has changed" in run("convert", "data", "-o", "out", "--jobs", 1, status=2).err
     assert not (tmp_path / "out").exists()
 

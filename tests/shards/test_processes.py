@@ -11,8 +11,8 @@ from threading import Event
 import pytest
 
 from inspector.exports.destination import WriteError
-from inspector.shards import converting, workers
-from inspector.shards.staging import Scratch
+from inspector.shards import conversion, workers
+from inspector.shards.partial_output import Scratch
 from tests.checks.helpers import puck
 from tests.shards.helpers import assert_reopen_equal, cut_off, cut_up, save_all
 
@@ -26,13 +26,13 @@ import os, sys, threading
 from inspector.cli import main
 from inspector.shards import converting
 
-def write(job, original=converting._write):
+def write(job, original=conversion._write):
     if job.first_episode >= 20:
         os.write(1, b"%d\\n" % os.getpid())
         threading.Event().wait()
     return original(job)
 
-converting._write = write
+conversion._write = write
 if __name__ == "__main__":
     sys.exit(main())
 """
@@ -162,7 +162,7 @@ def test_a_task_that_runs_on_after_ctrl_c_writes_nothing(run, tmp_path, files, m
     distributed = pytest.importorskip("distributed")
     running, resumed, finished, outcome = Event(), Event(), Event(), []
 
-    def write_plan(*arguments, original=converting.write_plan, **options):
+    def write_plan(*arguments, original=conversion.write_plan, **options):
         done = original(*arguments, **options)
         running.set()
         resumed.wait(PATIENCE)
@@ -184,7 +184,7 @@ def test_a_task_that_runs_on_after_ctrl_c_writes_nothing(run, tmp_path, files, m
             raise KeyboardInterrupt
         return original(items, label, total)
 
-    monkeypatch.setattr(converting, "write_plan", write_plan)
+    monkeypatch.setattr(conversion, "write_plan", write_plan)
     monkeypatch.setattr(Scratch, "deliver", deliver)
     monkeypatch.setattr(workers, "track", track)
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.shards.surveying import survey
+from inspector.shards.survey import survey
 from inspector.shards.workers import Workers
 from tests.checks.helpers import ACT, NEXT, REW, TERM, TRUNC, counted, dataset, last_rows, puck, rows_of
 from tests.shards.helpers import cut_off, cut_up, save_all

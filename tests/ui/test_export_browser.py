@@ -2,7 +2,7 @@ import warnings
 
 import inspector
 from inspector.cli import main
-from inspector.cli.opening import with_flags
+from inspector.cli.open_request import with_flags
 from inspector.ui.settings import SAMPLE_FOLDER
 from tests.exports.helpers import assert_same_episodes, cut_off_and_unlike_sources
 

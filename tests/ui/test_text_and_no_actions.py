@@ -7,7 +7,7 @@ import pytest
 
 import inspector
 from inspector.batches.batch import named_arrays
-from inspector.checks.repairing import REPAIRS
+from inspector.checks.repairs import REPAIRS
 from inspector.figures.report import report_html
 from inspector.figures.text_values import paragraphs
 from tests.ui.helpers import open_page, problems, source_text, switch, texts

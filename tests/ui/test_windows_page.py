@@ -4,7 +4,7 @@ import pytest
 import inspector
 from inspector.batches.batch import named_arrays
 from inspector.batches.presets import WINDOW_PRESETS
-from inspector.figures.cells import short_number
+from inspector.figures.heatmaps import short_number
 from inspector.figures.windows import MAX_CONTEXT
 from tests.batches.helpers import KINDS, dataset
 from tests.ui.batch_helpers import downloaded, drawn, marked, run_snippet

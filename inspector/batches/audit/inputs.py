@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.limits import require_memory
-from inspector.containers.opening import open_source
+from inspector.containers.readers import open_source
 from inspector.core.column import Column
 from inspector.core.display import did_you_mean
 from inspector.core.errors import MappingError, OptionError

@@ -6,9 +6,9 @@ import click
 
 import inspector
 from inspector.cli import flags, terminal
-from inspector.cli.opening import open_dataset, with_flags
+from inspector.cli.open_request import open_dataset, with_flags
+from inspector.cli.open_shards import UNREADABLE_STATUS, is_sharded, left_out, open_shards, print_left_out
 from inspector.cli.request import Request
-from inspector.cli.sharding import UNREADABLE_STATUS, is_sharded, left_out, open_shards, print_left_out
 
 if TYPE_CHECKING:
     from inspector.checks.findings import Finding, Report
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def command(as_json: bool, ignore: tuple[str, ...], strict: bool, **values: Any) -> int:
     """Find silent defects, and exit with status 1 if there are errors."""
     if is_sharded(values):
-        from inspector.shards.preparing import check_shards
+        from inspector.shards.selection import check_shards
 
         with open_shards(values) as sharded, terminal.progress():
             report, missing = check_shards(sharded, ignore), left_out(sharded)

@@ -6,7 +6,7 @@ import click
 
 import inspector
 from inspector.cli import flags, terminal, values
-from inspector.cli.opening import open_dataset
+from inspector.cli.open_request import open_dataset
 from inspector.cli.request import Request
 from inspector.core.errors import InspectorError
 

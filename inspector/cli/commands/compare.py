@@ -8,7 +8,7 @@ import click
 
 import inspector
 from inspector.cli import flags, terminal
-from inspector.cli.opening import open_dataset
+from inspector.cli.open_request import open_dataset
 from inspector.cli.request import Request
 
 _SHOWN = 8  # dimensions and pairs of episodes; --json has more

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from inspector.cli import flags, terminal
-from inspector.cli.opening import open_dataset, with_flags
+from inspector.cli.open_request import open_dataset, with_flags
+from inspector.cli.open_shards import is_sharded, open_shards
 from inspector.cli.request import Request
-from inspector.cli.sharding import is_sharded, open_shards
 from inspector.core.errors import InspectorError
 from inspector.exports.catalog import FORMATS, OPTIONS, TABLES, format_of
 
 if TYPE_CHECKING:
     from inspector.core.dataset import Dataset
     from inspector.exports.notes import Notes
-    from inspector.shards.converting import Target
+    from inspector.shards.conversion import Target
 
 
 @click.command(cls=flags.Command, params=[*flags.DATASET, *flags.SHARDING, *flags.TABULATING])
@@ -34,13 +34,13 @@ def command(output: str, to: str | None, table: str, overwrite: bool, no_verify:
     from inspector.containers.limits import size_text
     from inspector.core.display import count
     from inspector.exports.destination import check_destination
-    from inspector.exports.exporting import write_plan
-    from inspector.exports.planning import plan_export
+    from inspector.exports.export import write_plan
+    from inspector.exports.plan import plan_export
 
     request, path = Request.of(values), Path(output).expanduser()
     options = {name: values[name] for name in OPTIONS if values[name] is not None}
     if is_sharded(values):
-        from inspector.shards.converting import Target
+        from inspector.shards.conversion import Target
 
         with _output_errors():
             sharded_target = Target.of(path, to, table, options, not no_verify)
@@ -64,8 +64,8 @@ def command(output: str, to: str | None, table: str, overwrite: bool, no_verify:
 def _convert_shards(values: Mapping[str, Any], output: str, target: "Target", overwrite: bool) -> None:
     from inspector.containers.limits import size_text
     from inspector.core.display import count
-    from inspector.shards.converting import convert_shards
-    from inspector.shards.staging import check_folder
+    from inspector.shards.conversion import convert_shards
+    from inspector.shards.partial_output import check_folder
 
     folder = check_folder(Path(output).expanduser(), values["sources"], overwrite)
     with open_shards(values) as sharded, _output_errors(), terminal.progress():

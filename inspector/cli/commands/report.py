@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from inspector.cli import flags, terminal
-from inspector.cli.opening import open_dataset
+from inspector.cli.open_request import open_dataset
 from inspector.cli.request import Request
 
 

@@ -7,9 +7,9 @@ import click
 
 import inspector
 from inspector.cli import flags, terminal
-from inspector.cli.opening import open_dataset
+from inspector.cli.open_request import open_dataset
+from inspector.cli.open_shards import UNREADABLE_STATUS, is_sharded, left_out, open_shards, print_left_out
 from inspector.cli.request import Request
-from inspector.cli.sharding import UNREADABLE_STATUS, is_sharded, left_out, open_shards, print_left_out
 
 _STATISTICS = ("min", "median", "mean", "max")
 _SHOWN_SOURCES = 3
@@ -23,7 +23,7 @@ _SHOWN_SOURCES = 3
 def command(as_json: bool, gamma: float, include_incomplete: bool, by: str | None, **values: Any) -> int:
     """Print counts, ends, lengths, returns and fields."""
     if is_sharded(values):
-        from inspector.shards.preparing import summarize_shards
+        from inspector.shards.selection import summarize_shards
 
         with open_shards(values, gamma, allow_empty=True) as sharded, terminal.progress():
             summary, missing = summarize_shards(sharded, gamma, include_incomplete, by), left_out(sharded)

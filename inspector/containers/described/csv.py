@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from inspector.containers.described.gathering import CellReader, first_columns, join_batches, split_header
 from inspector.containers.described.manifest import FORMULA_START, MANIFEST, TableField, parse_schema
+from inspector.containers.described.typed_columns import CellReader, first_columns, join_batches, split_header
 from inspector.containers.files import File
 from inspector.containers.tree import Tree
 from inspector.core.indices import Array, Indices

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.described.gathering import CellReader, cast_cells, join_batches
 from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
+from inspector.containers.described.typed_columns import CellReader, cast_cells, join_batches
 from inspector.containers.files import File
 from inspector.containers.tree import Tree
 from inspector.core.indices import Array, Indices

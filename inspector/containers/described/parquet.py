@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inspector.containers.described.gathering import table_tree
 from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
+from inspector.containers.described.typed_columns import table_tree
 from inspector.containers.files import File, reading
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_memory, require_plausible

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from inspector.containers.described.gathering import cast_cells, first_columns, join_batches, split_header
 from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
+from inspector.containers.described.typed_columns import cast_cells, first_columns, join_batches, split_header
 from inspector.containers.files import File
 from inspector.containers.limits import require_memory
 from inspector.containers.tree import Tree

@@ -12,7 +12,7 @@ from inspector.containers.hdf5.place import Place
 from inspector.containers.limits import require_depth, require_memory, require_plausible
 from inspector.containers.matlab import as_vector
 from inspector.containers.objects import tree_of
-from inspector.containers.settling import settle
+from inspector.containers.to_tree import settle
 from inspector.containers.tree import Node
 
 

@@ -26,7 +26,7 @@ from inspector.containers.tables.blocks import (
     storage_type,
 )
 from inspector.containers.tables.columns import Ragged, index_columns, make_table
-from inspector.containers.tables.spelling import EXACT_INTEGERS, float_dtype, spread
+from inspector.containers.tables.parse_cells import EXACT_INTEGERS, float_dtype, spread
 from inspector.containers.tree import Lazy, Node, Tree
 from inspector.core.cache import CACHE, BlockColumn
 from inspector.core.column import Column

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inspector.containers.limits import require_fields, require_memory
-from inspector.containers.tables.cells import cells_node
 from inspector.containers.tables.columns import index_columns, make_table
-from inspector.containers.tables.grid import FOOTER_ROWS, Header, Row, footer_size, is_word
-from inspector.containers.tables.spelling import EXACT_INTEGERS, may_be_codes, parse_cells, printed_dicts, text_node
+from inspector.containers.tables.parse_cells import EXACT_INTEGERS, may_be_codes, parse_cells, printed_dicts, text_node
+from inspector.containers.tables.python_values import cells_node
+from inspector.containers.tables.sheet_layout import FOOTER_ROWS, Header, Row, footer_size, is_word
 from inspector.containers.tree import Node, Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.indices import Array, Indices

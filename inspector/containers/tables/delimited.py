@@ -14,8 +14,16 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from inspector.containers.tables.body import Piece, read_body
-from inspector.containers.tables.grid import TOP_ROWS, Row, filled, find_header, guess_decimal, is_remark, is_word
 from inspector.containers.tables.options import TextOptions
+from inspector.containers.tables.sheet_layout import (
+    TOP_ROWS,
+    Row,
+    filled,
+    find_header,
+    guess_decimal,
+    is_remark,
+    is_word,
+)
 from inspector.containers.tables.text import Text
 from inspector.containers.tree import Tree
 from inspector.core.assumption import Assumption

@@ -38,7 +38,7 @@ def read_document(text: Text) -> Node:
     notes = list(text.assumptions)
     value = parse_json(text, notes)
     if _are_records(value):
-        from inspector.containers.tables.cells import table_of_records
+        from inspector.containers.tables.python_values import table_of_records
 
         node: Node = table_of_records(value, text.name)
     else:
@@ -92,7 +92,7 @@ def _frame(value: Any, name: str) -> Tree | None:
     columns = _frame_columns(value) if isinstance(value, dict) and value else None
     if columns is None:
         return None
-    from inspector.containers.tables.cells import cells_node
+    from inspector.containers.tables.python_values import cells_node
 
     return make_table({str(key): cells_node(cells, name, str(key)) for key, cells in columns.items()})
 

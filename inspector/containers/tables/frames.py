@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.limits import require_fields
-from inspector.containers.tables.cells import cells_node
 from inspector.containers.tables.columns import index_columns, make_table
+from inspector.containers.tables.python_values import cells_node
 from inspector.containers.tree import Node, Tree
 from inspector.core.column import ArrayColumn
 from inspector.core.errors import ReadError

@@ -12,9 +12,9 @@ from inspector.containers.described.manifest import MANIFEST
 from inspector.containers.files import COPY_BYTES, File, reading
 from inspector.containers.limits import require_memory
 from inspector.containers.tables.body import Piece, read_body
-from inspector.containers.tables.grid import TOP_ROWS, find_header, guess_decimal
 from inspector.containers.tables.options import TextOptions
-from inspector.containers.tables.spelling import EXACT_INTEGERS
+from inspector.containers.tables.parse_cells import EXACT_INTEGERS
+from inspector.containers.tables.sheet_layout import TOP_ROWS, find_header, guess_decimal
 from inspector.containers.tree import Lazy, Tree
 from inspector.core.errors import ReadError
 from inspector.core.progress import track

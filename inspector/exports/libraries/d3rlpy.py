@@ -14,7 +14,7 @@ from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.indices import Mask
 from inspector.core.nested import leaves
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Hdf5Export, Hdf5Node
 from inspector.exports.libraries.shared import at_least_2d, by_episode, concatenated, total_bytes
 from inspector.exports.losses import (

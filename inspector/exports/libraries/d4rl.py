@@ -4,12 +4,12 @@ from typing import Any
 
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Hdf5Export
 from inspector.exports.libraries.shared import optional_next_observations, storable_extras, total_bytes
 from inspector.exports.losses import last_steps_text, lost_declarations, lost_starts
 from inspector.exports.positions import LastStepFlags
-from inspector.exports.tables.naming import keyed_leaves
+from inspector.exports.tables.column_names import keyed_leaves
 
 _FIXED_BYTES = 6_000
 

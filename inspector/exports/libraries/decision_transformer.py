@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.libraries.pickled import PickleExport
 from inspector.exports.libraries.shared import by_episode, optional_next_observations, total_bytes
 from inspector.exports.losses import lost_declarations, lost_extras, lost_starts

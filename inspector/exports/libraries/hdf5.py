@@ -13,8 +13,8 @@ from inspector.core.column import CHUNK_BYTES, Column
 from inspector.core.indices import Array
 from inspector.core.progress import track
 from inspector.exports.libraries import LibraryExport
+from inspector.exports.read_back import same_array, verification_error
 from inspector.exports.tables.table import as_stored, stored_dtype
-from inspector.exports.verifying import same_array, verification_error
 from inspector.exports.writers.hdf5 import create, new_file, put
 
 DATASET_BYTES = 400  # the header and name of each dataset

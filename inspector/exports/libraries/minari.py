@@ -17,16 +17,16 @@ from inspector.core.column import Column, blank
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
-from inspector.core.evidence import Space
-from inspector.core.joining import join_field
+from inspector.core.joined_fields import join_field
+from inspector.core.metadata import Space
 from inspector.core.nested import Nested, leaves
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.destination import target_of
 from inspector.exports.libraries.hdf5 import DATASET_BYTES, Group, Hdf5Export, Hdf5Node
 from inspector.exports.libraries.shared import by_episode, concatenated, is_group_name, storable_extras, total_bytes
 from inspector.exports.losses import lost_declarations, lost_inconsistencies, lost_starts
 from inspector.exports.positions import LastStepFlags
-from inspector.exports.tables.naming import keyed_leaves
+from inspector.exports.tables.column_names import keyed_leaves
 from inspector.exports.tables.table import as_stored
 
 # The first release that can be told not to store images as JPEG. Earlier ones refuse a dataset that names it.

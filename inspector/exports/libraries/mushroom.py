@@ -9,9 +9,9 @@ import numpy as np
 from inspector.core.column import Column
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
-from inspector.core.following import next_observations
+from inspector.core.next_observation import next_observations
 from inspector.core.progress import track
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.libraries.pickled import PickleExport
 from inspector.exports.libraries.shared import at_least_2d, total_bytes
 from inspector.exports.losses import lost_declarations, lost_extras, lost_inconsistencies, lost_starts

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from inspector.exports.libraries import LibraryExport
-from inspector.exports.verifying import same_array, verification_error
+from inspector.exports.read_back import same_array, verification_error
 
 # In protocol 3 a list is a header, opcodes that append items, and STOP, so batches can be concatenated.
 _PROTOCOL = 3

@@ -9,12 +9,12 @@ import numpy as np
 from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column
 from inspector.core.dataset import Dataset
 from inspector.core.display import count, listed
-from inspector.core.following import next_observations
 from inspector.core.indices import Array
 from inspector.core.nested import Nested, leaves
+from inspector.core.next_observation import next_observations
 from inspector.core.progress import track
 from inspector.core.views import Joined, reshaped, sliced
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.losses import lost_inconsistencies
 from inspector.exports.tables.table import storable
 

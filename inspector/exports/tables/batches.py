@@ -19,7 +19,7 @@ from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array, Indices, expand_runs
 from inspector.exports.losses import lost_extras, lost_finals, lost_inconsistencies, lost_starts, narrowed_dtypes
-from inspector.exports.tables.naming import ColumnNamer, keyed_leaves
+from inspector.exports.tables.column_names import ColumnNamer, keyed_leaves
 from inspector.exports.tables.table import Table, table_of_arrays
 
 _PER_BATCH = ("cu_seq_lens", "max_length")

@@ -8,7 +8,7 @@ from inspector.analysis.labels import label_columns, label_values
 from inspector.analysis.returns import require_discount, returns
 from inspector.core.dataset import Dataset
 from inspector.core.indices import Array
-from inspector.exports.tables.naming import ColumnNamer
+from inspector.exports.tables.column_names import ColumnNamer
 from inspector.exports.tables.steps import END_NAMES
 from inspector.exports.tables.table import Table, table_of_arrays
 

@@ -14,7 +14,7 @@ from inspector.core.episode import End
 from inspector.core.errors import OptionError
 from inspector.core.indices import Array, Indices, Mask, offsets_of, run_of
 from inspector.core.nested import Nested, first_leaf, leaves
-from inspector.exports.adapting import AdaptedDataset
+from inspector.exports.adaptations import AdaptedDataset
 from inspector.exports.losses import lost_extras, lost_finals, lost_inconsistencies, lost_starts
 from inspector.exports.tables.table import Chunk, Table
 

@@ -11,13 +11,13 @@ from inspector.core.column import ArrayColumn, Column
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
-from inspector.core.evidence import Metadata
 from inspector.core.indices import Indices
+from inspector.core.metadata import Metadata
 from inspector.core.views import rows_view
 from inspector.exports.checksums import Checksummed
-from inspector.exports.evidence import INCONSISTENCIES, inconsistent_columns
 from inspector.exports.positions import EpisodeNumbers, LastStepFlags, StepNumbers
-from inspector.exports.tables.naming import ColumnNamer, keyed_leaves
+from inspector.exports.stored_columns import INCONSISTENCIES, inconsistent_columns
+from inspector.exports.tables.column_names import ColumnNamer, keyed_leaves
 from inspector.exports.tables.table import Chunk, SparseCells, Table, as_stored, storable, stored_dtype
 from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES
 

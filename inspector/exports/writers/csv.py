@@ -13,7 +13,7 @@ from inspector.containers.described.manifest import FORMULA_START, MANIFEST
 from inspector.containers.limits import MAX_FIELDS
 from inspector.exports.tables.table import Chunk, Table
 from inspector.exports.writers import Estimate, lost_dtypes, require_width
-from inspector.exports.writers.cells import count_rows, estimate_size, flat_array, split_columns
+from inspector.exports.writers.row_values import count_rows, estimate_size, flat_array, split_columns
 
 _GROWTH = 2
 

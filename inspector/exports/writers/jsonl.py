@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from inspector.containers.described.manifest import MANIFEST
 from inspector.exports.tables.table import Chunk, Table
 from inspector.exports.writers import Estimate, lost_dtypes
-from inspector.exports.writers.cells import count_rows, estimate_size, joined, json_text, nested_array, null_filler
+from inspector.exports.writers.row_values import count_rows, estimate_size, joined, json_text, nested_array, null_filler
 
 _GROWTH = 16
 

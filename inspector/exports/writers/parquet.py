@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from inspector.containers.described.manifest import MANIFEST
 from inspector.exports.tables.table import Chunk, SparseCells, Table
 from inspector.exports.writers import Estimate
-from inspector.exports.writers.cells import count_rows, estimate_size, nested_array, null_filler
+from inspector.exports.writers.row_values import count_rows, estimate_size, nested_array, null_filler
 
 
 def estimate(table: Table) -> Estimate:

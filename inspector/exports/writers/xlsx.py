@@ -13,7 +13,7 @@ from inspector.containers.described.manifest import MANIFEST
 from inspector.core.errors import OptionError
 from inspector.exports.tables.table import Chunk, Table
 from inspector.exports.writers import Estimate, require_width
-from inspector.exports.writers.cells import estimate_size, split_columns
+from inspector.exports.writers.row_values import estimate_size, split_columns
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_576, 16_384, 32_767
 _EXACT_INTEGERS = 2**53

@@ -12,8 +12,8 @@ from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.episode import End
 from inspector.core.errors import MappingError
-from inspector.core.evidence import Metadata
 from inspector.core.indices import expand_runs
+from inspector.core.metadata import Metadata
 from inspector.core.progress import track
 from inspector.core.views import Mapped
 from inspector.formats.lerobot.cameras import camera_columns, number_column

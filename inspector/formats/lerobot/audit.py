@@ -10,8 +10,8 @@ from inspector.containers.tables import read_json, read_table
 from inspector.core.column import Column
 from inspector.core.display import count, listed
 from inspector.core.errors import InspectorError
-from inspector.core.evidence import Audit
 from inspector.core.indices import Array
+from inspector.core.metadata import Audit
 
 if TYPE_CHECKING:
     from inspector.formats.lerobot.meta import Meta

@@ -15,8 +15,8 @@ from inspector.containers.tables import read_json, read_table
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
 from inspector.core.errors import ReadError
-from inspector.core.evidence import Metadata
 from inspector.core.indices import Array
+from inspector.core.metadata import Metadata
 from inspector.formats.lerobot.audit import audit
 from inspector.formats.tables import Steps, files_ending
 

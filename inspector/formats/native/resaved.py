@@ -11,8 +11,8 @@ from inspector.containers.tables.columns import FaultyColumn
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.dataset import Dataset
-from inspector.core.evidence import Metadata
 from inspector.core.indices import Indices
+from inspector.core.metadata import Metadata
 from inspector.core.views import Rows, reshaped
 from inspector.formats.native import steps
 from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES, STORED_ROLES, nest

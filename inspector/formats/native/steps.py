@@ -9,13 +9,13 @@ import numpy as np
 from inspector.containers.described.manifest import FORMAT_VERSION, MANIFEST, parse_manifest, require_known_version
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
-from inspector.core.cutting import Cuts
 from inspector.core.dataset import Dataset
 from inspector.core.episode import End, StepColumns
-from inspector.core.evidence import Metadata, Space, Stored
-from inspector.core.following import next_observations
+from inspector.core.episode_bounds import Cuts
 from inspector.core.indices import Array, Indices, expand_runs
+from inspector.core.metadata import Metadata, Space, Stored
 from inspector.core.nested import leaves
+from inspector.core.next_observation import next_observations
 from inspector.core.views import rows_view
 from inspector.formats.native.columns import PER_EPISODE, STEP_ROLES, STORED_ROLES, columns_by_role
 from inspector.loader.errors import UnmappedError

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.folders import Folder
-from inspector.containers.opening import folder_around
+from inspector.containers.readers import folder_around
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
 from inspector.core.episode import End
 from inspector.core.errors import OptionError
-from inspector.core.evidence import Metadata
 from inspector.core.indices import Indices, evenly_spaced
+from inspector.core.metadata import Metadata
 from inspector.core.nested import leaves
 from inspector.core.progress import track
 from inspector.formats.tables import Steps, join_shards

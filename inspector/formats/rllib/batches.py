@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.tables import FaultyColumn, Ragged
-from inspector.containers.tables.cells import table_of_records
+from inspector.containers.tables.python_values import table_of_records
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
 from inspector.core.errors import MappingError, ReadError

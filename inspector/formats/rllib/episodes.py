@@ -9,7 +9,7 @@ from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.errors import MappingError, ReadError
 from inspector.core.indices import Array, offsets_of
-from inspector.core.joining import disagreement, join_field
+from inspector.core.joined_fields import disagreement, join_field
 from inspector.core.nested import Nested, leaves, map_leaves
 from inspector.core.views import Runs
 from inspector.formats.rllib.packed import as_rows, packed_columns

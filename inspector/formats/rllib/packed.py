@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.files import MemoryFile
-from inspector.containers.opening import open_file
-from inspector.containers.tables.cells import cells_node
+from inspector.containers.readers import open_file
+from inspector.containers.tables.python_values import cells_node
 from inspector.core.cache import BlockColumn
 from inspector.core.column import Column
 from inspector.core.errors import ReadError

@@ -10,8 +10,8 @@ from inspector.core.dataset import Dataset
 from inspector.core.display import count
 from inspector.core.episode import StepColumns
 from inspector.core.errors import OptionError
-from inspector.core.evidence import Metadata, Stored
 from inspector.core.indices import Array, Indices, Mask
+from inspector.core.metadata import Metadata, Stored
 from inspector.core.nested import Nested, first_leaf, map_leaves
 from inspector.core.views import Mapped, cast, rows_view
 from inspector.loader.build.episodes import Transitions, cut, transitions_of

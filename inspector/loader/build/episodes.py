@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inspector.core.cutting import Cuts, cut_episodes
 from inspector.core.episode import End
+from inspector.core.episode_bounds import Cuts, cut_episodes
 from inspector.core.errors import MappingError
 from inspector.core.indices import Array, Indices, Mask, run_of
 from inspector.core.nested import first_leaf

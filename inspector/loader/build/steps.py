@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from inspector.core.column import Column
-from inspector.core.cutting import cut_episodes
+from inspector.core.episode_bounds import cut_episodes
 from inspector.core.errors import MappingError
 from inspector.core.indices import Array, Indices, Mask
-from inspector.core.joining import disagreement
+from inspector.core.joined_fields import disagreement
 from inspector.core.nested import Nested, leaves, map_leaves, zip_leaves
 from inspector.core.views import Runs, reshaped
 from inspector.loader.build import order, padding

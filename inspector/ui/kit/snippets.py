@@ -12,7 +12,7 @@ import streamlit as st
 
 from inspector.analysis.selection_options import selection_flags
 from inspector.analysis.transform_options import transform_flags
-from inspector.checks.selecting import selection_python
+from inspector.checks.selection import selection_python
 from inspector.loader.flags import load_flags
 from inspector.ui.session.data import Data
 from inspector.ui.session.sources import confined, short_name

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from inspector.checks.catalogue import CHECKS
 from inspector.checks.findings import Report, Severity
+from inspector.checks.registry import CHECKS
 from inspector.ui import kit
 from inspector.ui.parts.finding_cards import applied_repairs, finding_card, note
 

@@ -12,10 +12,10 @@ from inspector.core.dataset import Dataset
 from inspector.core.display import shape_text
 from inspector.core.errors import OptionError
 from inspector.exports.catalog import FORMATS, TABLES
-from inspector.exports.exporting import export_bytes
-from inspector.exports.planning import Plan, plan_export
+from inspector.exports.export import export_bytes
+from inspector.exports.in_memory import preview
+from inspector.exports.plan import Plan, plan_export
 from inspector.exports.tables.table import Table
-from inspector.exports.tabulating import preview
 from inspector.ui import kit
 from inspector.ui.parts.export_controls import LABELS, Choice, choose
 

@@ -10,9 +10,9 @@ from inspector.figures import histograms
 from inspector.loader.errors import UnmappedError
 from inspector.ui import kit
 from inspector.ui.kit.text import LOAD_LABELS
+from inspector.ui.parts.source.assumptions import assumption_list, left_out_table, question
 from inspector.ui.parts.source.contents import Contents, read_contents, tree_table
 from inspector.ui.parts.source.controls import mapping_controls
-from inspector.ui.parts.source.reading import assumption_list, left_out_table, question
 from inspector.ui.session.data import reload
 from inspector.ui.session.sources import short_name
 from inspector.ui.session.state import change_view, session

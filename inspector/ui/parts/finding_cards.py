@@ -7,9 +7,9 @@ import plotly.graph_objects as go
 import streamlit as st
 
 import inspector
-from inspector.checks.catalogue import CHECKS
 from inspector.checks.findings import Finding, Severity
-from inspector.checks.repairing import Change, change
+from inspector.checks.registry import CHECKS
+from inspector.checks.repairs import Change, change
 from inspector.core.dataset import Dataset
 from inspector.figures.evidence import evidence_figure
 from inspector.ui import kit

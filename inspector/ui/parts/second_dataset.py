@@ -8,14 +8,14 @@ from typing import Any
 import streamlit as st
 
 import inspector
-from inspector.checks.repairing import REPAIRS
+from inspector.checks.repairs import REPAIRS
 from inspector.core.errors import InspectorError, SourceChangedError
 from inspector.ui import kit
 from inspector.ui.kit.source_picker import ask_to_fetch, source_picker
 from inspector.ui.kit.text import LOAD_LABELS
+from inspector.ui.parts.source.assumptions import assumption_list, question
 from inspector.ui.parts.source.contents import read_contents
 from inspector.ui.parts.source.controls import LoadForm, mapping_controls
-from inspector.ui.parts.source.reading import assumption_list, question
 from inspector.ui.session.data import open_data
 from inspector.ui.session.sources import UnapprovedError, short_name
 

@@ -3,8 +3,8 @@
 import streamlit as st
 
 import inspector
-from inspector.analysis import selection as selecting
-from inspector.checks.selecting import kept_episodes
+from inspector.analysis.selection import selected
+from inspector.checks.selection import kept_episodes
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, MappingError, SourceChangedError
 from inspector.core.indices import Indices
@@ -85,7 +85,7 @@ def selected(data: Data) -> Data:
 
         def select(ds: Dataset, options: dict[str, object]) -> tuple[Dataset, Indices]:
             kept = kept_episodes(ds, options, report)  # the report follows from `ds`
-            return selecting.selected(ds, kept, options), kept
+            return selected(ds, kept, options), kept
 
         return data.derive(*kit.cached(data, select, selection), selection=selection)
     except SourceChangedError:

@@ -6,8 +6,8 @@ import numpy as np
 import streamlit as st
 
 from inspector.analysis.dimensions import entry_labels
-from inspector.core.following import next_observations
 from inspector.core.nested import leaves
+from inspector.core.next_observation import next_observations
 from inspector.figures.episode import RETURN_TO_GO, has_numbers, return_to_go
 from inspector.figures.frames import inline_picture, is_picture
 from inspector.figures.text_values import one_line
