@@ -3,7 +3,7 @@
 import streamlit as st
 
 import inspector
-from inspector.analysis.selection import selected
+from inspector.analysis.selection import selected as selected_view
 from inspector.checks.selection import kept_episodes
 from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError, MappingError, SourceChangedError
@@ -85,7 +85,7 @@ def selected(data: Data) -> Data:
 
         def select(ds: Dataset, options: dict[str, object]) -> tuple[Dataset, Indices]:
             kept = kept_episodes(ds, options, report)  # the report follows from `ds`
-            return selected(ds, kept, options), kept
+            return selected_view(ds, kept, options), kept
 
         return data.derive(*kit.cached(data, select, selection), selection=selection)
     except SourceChangedError:
