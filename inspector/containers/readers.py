@@ -42,7 +42,7 @@ READERS = [
     Reader(lambda head: any(head.startswith(_HDF5, at) for at in (0, 512, 1024, 2048)), "hdf5.groups:read_hdf5"),
     Reader(is_tfrecord, "tfrecord.examples:read_examples"),
     Reader(re.compile(rb'.{4}\0{4}\{\s*["}]', re.DOTALL).match, "safetensors:read_safetensors"),
-    Reader(is_pickle, "pickles.reading:read_pickle"),
+    Reader(is_pickle, "pickles.pickle_files:read_pickle"),
 ]
 # The names that mark a folder as one container, and the function that takes the Folder.
 FOLDER_READERS = [((".zgroup", ".zarray", "zarr.json"), "zarr:read_zarr")]
@@ -149,7 +149,7 @@ def _open_zip(file: File, options: TextOptions, opener: Opener) -> Node:
         return read_workbook(file, options) if described is None else described
     folder = archive_folder(members, file.name, opener)
     if folder.is_file("data.pkl") and folder.is_file("version") and "/" in next(iter(members)):
-        return _load("pickles.reading:read_torch_archive")(folder)
+        return _load("pickles.pickle_files:read_torch_archive")(folder)
     if members and all(name.endswith(".npy") for name in members) and not _is_zipped_folder(members):
         arrays = {name.removesuffix(".npy"): partial(_open_member, opener, member) for name, member in members.items()}
         return Tree({name: Lazy(open_array) for name, open_array in arrays.items()}, "npz")
