@@ -1,6 +1,7 @@
 """d3rlpy: its buffers and episodes, and HDF5 files of flat arrays (version 1) or of arrays named by episode (2)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from inspector.containers.objects import as_node
 from inspector.containers.tree import Lazy, Tree
+from inspector.core.column import ArrayColumn
 from inspector.core.episode import End
 from inspector.core.episode_bounds import cut_episodes
 from inspector.core.errors import MappingError
@@ -46,7 +48,10 @@ def layout(tree: Any, options: Options) -> Layout:
     ended = as_flag(array(tree, "episode_terminals")[:].ravel(), "episode_terminals")
     lengths = np.diff(cut_episodes(len(ended), done=ended).offsets)
     fields = _FIELDS | {"terminated": "terminals", "done": "episode_terminals"}
-    return Layout(raw_table(tree), fields, lengths=lengths, ignored=dict.fromkeys(["discrete_action", "version"]))
+    table = raw_table(tree)
+    already_read = {"episode_terminals": table.fields["episode_terminals"].holding(ArrayColumn(ended))}
+    table = replace(table, fields={**table.fields, **already_read})
+    return Layout(table, fields, lengths=lengths, ignored=dict.fromkeys(["discrete_action", "version"]))
 
 
 def _is_episode(node: Any) -> bool:

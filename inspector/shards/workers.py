@@ -130,7 +130,7 @@ def _required(address: str) -> str:
 
 def _require_same_version(client: Any) -> None:
     """Require this version on each worker, and on the scheduler, which unpickles the tasks."""
-    name, install = "inspector:__version__", f"Install version {__version__}, with its dask extra, on each."
+    name, install = "inspector:__version__", f"Install version {__version__} and `distributed` on each."
     try:
         versions = [client.run_on_scheduler(resolve_name, name), *client.run(resolve_name, name).values()]
     except (ImportError, AttributeError) as error:
