@@ -17,7 +17,7 @@ _ALSO_CALLED = {"export": "convert", "merge": "convert", "repair": "convert", "i
 
 class _Root(flags.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # A mistyped or misplaced command would otherwise be reported as one of its flags, which the app lacks.
+        """Explain a mistyped or misplaced command, which click would report as a flag that the app lacks."""
         for word in takewhile(lambda word: not word.startswith("-"), args):
             _require_source(ctx, word)
         try:
