@@ -1,4 +1,4 @@
 """What a model is fed: padded episodes, windows and transitions, and the check of the user's own batch.
 
-A kind of batch (`kinds.py`) works out which step each cell holds (`cells.py`), and the sampler reads those steps.
+A kind of batch (`kinds.py`) works out which step each cell holds (`cell_map.py`), and the sampler reads those steps.
 """

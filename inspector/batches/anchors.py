@@ -1,4 +1,4 @@
-"""The one rule of every window: a cell reads step t + offset, and an edge policy says what lies outside the episode.
+"""Window geometry: a cell reads step anchor + offset, and an edge policy says what lies outside the episode.
 
 All of it is arithmetic on episode lengths. A slot numbers the steps of all episodes, end to end. With
 `final_observation` each episode has one slot more.
@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.batches.cell_map import Cells, Grid, leading_padding
+from inspector.batches.cell_map import Cells, ContiguousCells, leading_padding
 from inspector.batches.presets import WindowOptions
 from inspector.core.errors import OptionError
 from inspector.core.indices import Indices, offsets_of, run_of
 
 
 class Span(NamedTuple):
-    """Where one field lies, from the anchor."""
+    """One field's step offsets from the window's anchor, and its edge policy."""
 
     offsets: Sequence[int]  # rising; a range if they are consecutive
     edge: str
@@ -26,13 +26,13 @@ class Anchors:
     """Episode e has `counts[e]` anchors, from step `firsts[e]` and `stride` apart."""
 
     def __init__(self, lengths: Indices, stops: Indices, options: WindowOptions, roles: Sequence[str]) -> None:
-        """No anchor lies at or past `stops`."""
+        """Place the anchors. Episode e has none at or after step `stops[e]`."""
         self.lengths, self.stops, self.options, self.slots = lengths, stops, options, offsets_of(lengths)
         self.spans, self.main = _spans(options, roles)
         used, edge = [span.offsets for span in self.spans.values()] or [self.main.offsets], self.main.edge
         self.reach = reach = min(offsets[0] for offsets in used), max(offsets[-1] for offsets in used)
         self.stride = int(options.context if options.stride == "context" else options.stride)
-        # What padding is measured against: the episode or, where windows cross episodes, all of the data.
+        # Padding is measured against the episode, or against the whole dataset if windows cross episodes.
         before, after = (self.slots[:-1], self.slots[-1] - self.slots[:-1]) if edge == "cross" else (0, lengths)
         firsts, ends = np.full(len(lengths), options.skip_first), stops - options.skip_last
         if options.pad_before is not None:
@@ -51,7 +51,7 @@ class Anchors:
         self.firsts, self.counts = firsts, counts
 
     def bounds(self, edge: str, episodes: Indices, steps: Indices) -> tuple[Indices, Indices, Indices]:
-        """Give the slot that offset 0 reads, and the first and the stop of the slots that are real under this edge."""
+        """Return each window's anchor slot, and the start and stop of the slots that are real under `edge`."""
         low, high = self.slots[episodes], self.slots[episodes + 1]
         origins = low + steps
         if edge == "slide":
@@ -70,7 +70,7 @@ class Anchors:
             firsts = np.maximum(steps + offsets[0], 0)
             counts = np.minimum(steps + offsets[-1] + 1, self.lengths[episodes]) - firsts
             leads = leading_padding(side, counts, width, firsts - steps - offsets[0])
-            grid = Grid(episodes, firsts, self.slots[episodes] + firsts, counts, width, leads)
+            grid = ContiguousCells(episodes, firsts, self.slots[episodes] + firsts, counts, width, leads)
             grid.repeats = edge == "repeat"
             return grid
         origins, low, high = (part[:, None] for part in self.bounds(edge, episodes, steps))
@@ -92,7 +92,7 @@ class Anchors:
         return cells
 
     def _owners(self, slots: Indices) -> Indices:
-        """Find each slot's episode. A binary search is slow, so only rows that cross get one for every cell."""
+        """Find each slot's episode. Only windows that cross episodes need the slow binary search for every cell."""
         owners = run_of(self.slots, slots[:, :1]).repeat(slots.shape[1], axis=1)
         crossing = slots[:, -1] >= self.slots[owners[:, 0] + 1]
         owners[crossing] = run_of(self.slots, slots[crossing])
@@ -100,7 +100,7 @@ class Anchors:
 
 
 def _spans(options: WindowOptions, roles: Sequence[str]) -> tuple[dict[str, Span], Span]:
-    """Give each role's offsets and edge policy, and those of the longest field, which the mask follows."""
+    """Return each role's Span, and the longest field's Span, which the mask follows."""
     context = int(options.context)
     before = {"first": 0, "last": context - 1}.get(options.anchor, options.anchor)
     if before >= context:

@@ -30,7 +30,7 @@ class Batch(dict[str, Any]):
 
     def __init__(self, *items: Any, **named: Any) -> None:
         super().__init__(*items, **named)
-        self.roles: dict[str, str] = {}  # of the keys that hold steps
+        self.roles: dict[str, str] = {}  # key -> role, for the keys that hold steps
         self.cells: dict[str, Cells] = {}
 
     def put(self, key: str, value: Any, role: str, cells: Cells) -> None:
@@ -62,7 +62,7 @@ class Batch(dict[str, Any]):
         return tensors | {key: tensors[key].long() for key in self.integral}
 
     def by_rows(self) -> dict[str, Any]:
-        """Give the arrays, with the rows of a flat layout on an axis of their own again."""
+        """Return the arrays, with flat keys reshaped from (B * W, ...) to (B, W, ...)."""
         return self | {key: map_leaves(partial(_unflattened, self.cells[key].shape), self[key]) for key in self.flat}
 
     def row(self, i: int) -> "Batch":

@@ -7,17 +7,17 @@ import numpy as np
 
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.indices import Array, Indices, Mask, expand_runs
-from inspector.core.views import beneath_runs
+from inspector.core.views import runs_in_base
 
-# No one gather wins everywhere. From this many bytes a run, a slice per run is fastest: from an array, and otherwise.
+# Bytes per run above which one slice per run is the fastest gather: for an in-memory array, and for other columns.
 _SLICE_BYTES, _READ_BYTES = 3 * 2**10, 256 * 2**10
-# Below that, and from this share of real cells, it is reading every cell and then overwriting the padding.
+# For shorter runs with at least this share of real cells, read every cell and then overwrite the padding.
 _DENSE_SHARE = 0.5
-_FEW_CELLS = 500  # plain indexing pads so many faster than a view of whole rows can be set up
+_FEW_CELLS = 500  # up to this many padded cells, plain indexing beats setting up a view of whole rows
 
 
 class Cells:
-    """B rows of W cells. A cell outside its episode is not `real`, and stands for the nearest step."""
+    """The step behind each cell of a (B, W) batch. A padded cell is not `real`, and points at the nearest step."""
 
     episodes: Indices  # (B, W), or (B, 1) if each row keeps to one episode
     steps: Indices  # (B, W)
@@ -25,7 +25,7 @@ class Cells:
     real: Mask  # (B, W)
     beyond: Any = 0  # (B, W), how many steps outside its episode a cell lies; negative before it
     final: Mask | None = None  # (B, W), the cells of a final observation, whose row is that of the last step
-    repeats = False  # whether a cell that is not real holds the nearest step, and no pad value
+    repeats = False  # whether padding repeats the nearest step, instead of holding a pad value
 
     def __init__(self, **attributes: Any) -> None:
         vars(self).update(attributes)
@@ -70,11 +70,11 @@ class Cells:
         return self.padded(table[self.steps], fill)
 
     def at_step(self, steps: Indices, dtype: Any, fill: Any) -> Array:
-        """Flag the cells that hold these steps, of which there is one for each entry of `episodes`."""
+        """Flag the cells that hold `steps`, which has the shape of `episodes`."""
         return self.padded((self.steps == steps).astype(dtype), fill)
 
     def lengthened(self) -> "Cells":
-        """Add one position, and put the step that follows each row's newest beside it."""
+        """Add one position, and put the following step after each row's last real cell."""
         episodes = np.broadcast_to(self.episodes, self.shape)
         parts = {"episodes": episodes, "steps": self.steps, "rows": self.rows, "real": self.real}
         longer = Cells(repeats=self.repeats, **{k: np.concatenate([a, a[:, -1:]], axis=1) for k, a in parts.items()})
@@ -88,13 +88,13 @@ class Cells:
         return np.flatnonzero(~self.real)
 
 
-class Grid(Cells):
+class ContiguousCells(Cells):
     """The fast case. Row b has `leads[b]` cells of padding, `counts[b]` >= 1 consecutive steps, then padding."""
 
     def __init__(
         self, episodes: Indices, firsts: Indices, starts: Indices, counts: Indices, width: int, leads: Indices
     ) -> None:
-        """Row b's run begins at step `firsts[b]` of its episode, which is row `starts[b]` of the columns."""
+        """Start row b's run at step `firsts[b]` of its episode, which is row `starts[b]` of the columns."""
         self.episodes, self.firsts, self.starts = episodes[:, None], firsts, starts
         self.counts, self.width, self.leads = counts, int(width), leads
         self._n_real = int(counts.sum())
@@ -127,14 +127,14 @@ class Grid(Cells):
     def newest(self) -> tuple[Indices, Indices]:
         return np.arange(len(self.counts)), self.leads + self.counts - 1
 
-    def widened(self, extra_steps: Any) -> "Grid":
-        """Add one position, and so many steps to each run."""
+    def widened(self, extra_steps: Any) -> "ContiguousCells":
+        """Add one position to each row, and `extra_steps` steps to each run."""
         counts = self.counts + extra_steps
-        return Grid(self.episodes[:, 0], self.firsts, self.starts, counts, self.width + 1, self.leads)
+        return ContiguousCells(self.episodes[:, 0], self.firsts, self.starts, counts, self.width + 1, self.leads)
 
     def gather(self, column: Column, fill: Any = 0, dtype: Any = None) -> Array:
         dtype = column.dtype if dtype is None else dtype
-        column, starts = beneath_runs(column, self.starts, self.counts)
+        column, starts = runs_in_base(column, self.starts, self.counts)
         out = column.copy_from_array(lambda array: self._runs(ArrayColumn(array), starts, fill, dtype), self._n_real)
         return self._runs(column, starts, fill, dtype) if out is None else out
 
@@ -176,15 +176,15 @@ class Grid(Cells):
         is_plain = type(column) is ArrayColumn and column.is_numeric and column.array.flags.c_contiguous
         if is_plain and column.row_bytes and len(starts) and not (self.repeats and self._n_real < self.real.size):
             firsts, n_places = starts - self.leads, len(column) - self.width + 1
-            if firsts.view(np.uint64).max() < n_places:  # as unsigned, a negative one is too large
-                # As overlapping items of `width` rows each, a whole row of the grid is one copy.
+            if firsts.view(np.uint64).max() < n_places:  # viewed as unsigned, a negative start fails too
+                # View the array as overlapping items of `width` rows, so that each batch row is a single copy.
                 item = np.dtype((np.void, self.width * column.row_bytes))
                 spans: Array = np.ndarray(n_places, item, column.array, strides=(column.row_bytes,))  # type: ignore[attr-defined]
                 return spans[firsts].view(column.dtype)
         return column.take((self.rows if starts is self.starts else self._from(starts)).ravel())
 
     def _from(self, starts: Indices) -> Indices:
-        """Count on from `starts` through each run, and stay at its nearer end on the padding."""
+        """Number each row's real cells from `starts`. Padding repeats the nearest number."""
         counted = (starts - self.leads)[:, None] + np.arange(self.width)
         if self.leads.any():
             np.maximum(counted, starts[:, None], out=counted)
@@ -200,7 +200,7 @@ class Grid(Cells):
 
 
 def leading_padding(side: str, counts: Indices, width: int, natural: Any = 0) -> Indices:
-    """Count the padded cells before each row's real ones. `natural` is their number where padding stays as it falls."""
+    """Count the padded cells before each row's real cells. For side "both", that count is `natural`."""
     return width - counts if side == "left" else np.zeros_like(counts) + (natural if side == "both" else 0)
 
 

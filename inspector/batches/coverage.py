@@ -11,7 +11,7 @@ from inspector.core.indices import Array, Indices, expand_runs
 
 
 def padded_shares(anchors: Anchors, contexts: Iterable[int]) -> Array:
-    """For each context length, compute the share of padding in the longest field of all sampled windows."""
+    """Compute, for each context length, the share of padding in the longest field of all sampled windows."""
     few, _, weights = _distinct(anchors)
     shares = []
     for context in contexts:
@@ -23,7 +23,7 @@ def padded_shares(anchors: Anchors, contexts: Iterable[int]) -> Array:
 
 
 def times_trained(anchors: Anchors, episode: int, burn_in: int = 0) -> Indices:
-    """For each step of the episode, count the sampled windows that hold it after their first `burn_in` cells."""
+    """Count, for each step of the episode, the sampled windows that hold it after their first `burn_in` cells."""
     few, stand_ins, _ = _distinct(anchors)
     return _times(few, burn_in)[few.slots[stand_ins[episode]] :][
         : few.lengths[stand_ins[episode]] - few.options.final_observation
@@ -31,15 +31,15 @@ def times_trained(anchors: Anchors, episode: int, burn_in: int = 0) -> Indices:
 
 
 def steps_never_trained(anchors: Anchors, burn_in: int = 0) -> Indices:
-    """For each episode, count the steps that no sampled window holds after its first `burn_in` cells."""
+    """Count, for each episode, the steps that no sampled window holds after its first `burn_in` cells."""
     few, stand_ins, _ = _distinct(anchors)
     never = _times(few, burn_in) == 0
-    never[few.slots[1:] - 1] &= not few.options.final_observation  # that slot is no step
+    never[few.slots[1:] - 1] &= not few.options.final_observation  # the final observation is not a step
     return np.add.reduceat(never, few.slots[:-1], dtype=np.int64)[stand_ins]
 
 
 def padding_waste(lengths: Indices, boundaries: Iterable[int], batch_size: int, *, by_length: bool) -> Array:
-    """For each boundary, compute the share of an epoch's cells that are padding, with each batch padded on its own.
+    """Compute, for each boundary, the share of an epoch's cells that are padding, with each batch padded alone.
 
     Batches hold episodes of similar length, or else one fixed shuffle of them.
     """
@@ -50,7 +50,7 @@ def padding_waste(lengths: Indices, boundaries: Iterable[int], batch_size: int, 
 
 
 def _distinct(anchors: Anchors) -> tuple[Anchors, Indices, Indices]:
-    """Keep one episode of each shape. Also gives each episode's stand-in, and how many each stands for."""
+    """Deduplicate episodes by length and stop. Return their anchors, each episode's index in them, and the counts."""
     if anchors.main.edge in ("cross", "slide"):  # an episode's windows depend on its neighbours
         return anchors, np.arange(len(anchors.lengths)), np.ones(len(anchors.lengths), np.int64)
     shapes = anchors.lengths * (anchors.lengths.max(initial=0) + 1) + anchors.stops

@@ -11,7 +11,7 @@ from inspector.core.indices import Indices
 
 
 class _IndexBatches:
-    """Every row once an epoch. Torch's BatchSampler would pass each index through Python."""
+    """Batches of indices that cover every row once an epoch. Torch's BatchSampler would loop over each in Python."""
 
     def __init__(self, n_rows: int, batch_size: int, shuffle: bool, drop_last: bool, generator: Any) -> None:
         self.n_rows, self.shuffle, self.generator = n_rows, shuffle, generator

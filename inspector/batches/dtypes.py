@@ -36,7 +36,7 @@ def narrowed(array: Array, dtype: np.dtype[Any], name: str) -> Array:
 
 
 def holds(dtype: np.dtype[Any], value: Any) -> bool:
-    """Tell whether the dtype holds this number, but for the rounding of floats."""
+    """Tell whether the dtype can hold this number, ignoring float rounding."""
     if value == 0:
         return True
     if dtype.kind == "f":
@@ -47,7 +47,7 @@ def holds(dtype: np.dtype[Any], value: Any) -> bool:
 
 
 def pad_value(value: Any, role: str, dtype: np.dtype[Any]) -> Any:
-    """Give what the option `value` means for one field."""
+    """Resolve the option `value` to one field's pad value. Raise OptionError if the dtype cannot hold it."""
     if dtype.kind not in "biuf":
         return "" if dtype.kind == "O" else np.zeros((), dtype)[()]
     number = value.get(role, 0) if isinstance(value, Mapping) else value

@@ -18,7 +18,7 @@ class Kind(NamedTuple):
     usual_options: tuple[str, ...]
 
     def rows(self, ds: "Dataset", **options: Any) -> "LazyRows":
-        """Build the lazy rows. Unlike the public function, it leaves warning of their `notes` to the caller."""
+        """Build the lazy rows. Unlike the public function, this does not warn: the caller reports their `notes`."""
         module, function = self.builder.split(".")
         return getattr(import_module(f"{__package__}.{module}"), function)(ds, **options)
 

@@ -46,12 +46,12 @@ def pieces_of(ds: Dataset, step_range: tuple[int, int] | None) -> Pieces:
 
 
 def best_fit(counts: Indices, width: int) -> tuple[Indices, Indices]:
-    """Pack pieces into rows. Longest first, each joins the row with the least room that fits it.
+    """Pack pieces into rows by best-fit decreasing: longest first, each into the fullest row that has room.
 
     Returns the pieces in the order of the rows, and how many of them each row holds.
     """
     order, homes, n_rows = np.argsort(-counts, kind="stable"), [], 0
-    rooms: list[int] = []  # sorted, each with at least one row in `waiting`
+    rooms: list[int] = []  # the distinct free spaces, sorted; `waiting` lists the rows with each
     waiting: dict[int, deque[int]] = defaultdict(deque)
     for count in counts[order].tolist():
         if (i := bisect_left(rooms, count)) == len(rooms):

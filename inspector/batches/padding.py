@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from inspector.batches.batch import Batch
-from inspector.batches.cell_map import Cells, Grid, leading_padding
+from inspector.batches.cell_map import Cells, ContiguousCells, leading_padding
 from inspector.batches.dtypes import narrowed
 from inspector.batches.options import as_bounds, resolve
 from inspector.batches.packing import PackedCells, Pieces, best_fit, pieces_of
@@ -86,7 +86,7 @@ def pad(
 
 
 def padded_rows(ds: Dataset, preset: str = "default", boundary: int | None = None, **options: Any) -> "PaddedRows":
-    """Do what `pad` does, lazily: any of its rows can be gathered, each as wide as in the whole batch."""
+    """Build the rows of `pad` lazily. Any subset can be gathered, at the width of the whole batch."""
     require_dataset(ds)
     if boundary is not None:
         options["boundary"] = boundary
@@ -146,7 +146,7 @@ class PaddedRows(LazyRows):
 
     @property
     def n_without_following(self) -> int:
-        """Rows for which the observation after the last action is not known."""
+        """The number of rows whose observation after the last action is not stored."""
         return int((~self._has_following(self.pieces)).sum())
 
     def whole(self) -> PaddedBatch:
@@ -171,9 +171,9 @@ class PaddedRows(LazyRows):
                 self.ds.offsets[pieces.episodes] + pieces.firsts,
                 leading_padding(options.side, pieces.counts, self.width),
             )
-            steps = Grid(pieces.episodes, pieces.firsts, starts, pieces.counts, self.width, leads)
+            steps = ContiguousCells(pieces.episodes, pieces.firsts, starts, pieces.counts, self.width, leads)
         cells: dict[str, Cells] = dict.fromkeys([*sampler.columns, "mask", "first", "position_ids", "seq_idx"], steps)
-        if isinstance(steps, Grid):
+        if isinstance(steps, ContiguousCells):
             cells |= {"observations": steps.widened(0)} if options.final_observation else {}
             cells |= {"actions": steps.widened(0)} if options.flat_actions and not self.tokens else {}
         arrays |= {role: sampler.read(role, cells[role]) for role in sampler.columns}
@@ -182,7 +182,7 @@ class PaddedRows(LazyRows):
             arrays["first"] = sampler.first(steps)
         if options.reward_range is not None and "rewards" in arrays:
             arrays["rewards"][steps.real & outside_range(arrays["rewards"], options.reward_range)] = 0
-        tokens = self._finish_as_trax(arrays, cells, pieces, steps) if isinstance(steps, Grid) else {}
+        tokens = self._finish_as_trax(arrays, cells, pieces, steps) if isinstance(steps, ContiguousCells) else {}
         sampler.assemble(batch, arrays, cells)
         batch |= tokens
         shared = [sampler.keys[role] for role in ("cu_seq_lens", "max_length") if role in sampler.keys]
@@ -192,7 +192,7 @@ class PaddedRows(LazyRows):
         return batch
 
     def _segment_fields(self, numbers: Indices, lengths: Indices) -> dict[str, Any]:
-        """Number the segments as in the whole batch, so that rows which are gathered apart still fit together."""
+        """Build the packing fields. Segments are numbered as in the whole batch, so separate gathers agree."""
         positions = expand_runs(np.zeros_like(lengths), lengths).reshape(-1, self.width)
         earlier = offsets_of(np.diff(self.first_pieces) + (self.filled < self.width))[numbers]
         segments = np.arange(len(lengths), dtype=np.int32).repeat(lengths).reshape(-1, self.width)
@@ -206,7 +206,7 @@ class PaddedRows(LazyRows):
         return fields
 
     def _finish_as_trax(
-        self, arrays: dict[str, Any], cells: dict[str, Cells], pieces: Pieces, grid: Grid
+        self, arrays: dict[str, Any], cells: dict[str, Cells], pieces: Pieces, grid: ContiguousCells
     ) -> dict[str, Array]:
         """Add the observation after each row's last action, and make the tokens. Returns the tokens' own keys."""
         if self.options.final_observation and "observations" in arrays:
@@ -223,7 +223,7 @@ class PaddedRows(LazyRows):
     def _has_following(self, pieces: Pieces) -> Mask:
         return self.ds.has_final[pieces.episodes] | (pieces.firsts + pieces.counts < self.ds.lengths[pieces.episodes])
 
-    def _add_following(self, observations: Nested[Array], known: Mask, grid: Grid) -> None:
+    def _add_following(self, observations: Nested[Array], known: Mask, grid: ContiguousCells) -> None:
         last_steps = (grid.starts + grid.counts - 1)[known]
 
         def put(_: str, pair: list[Any]) -> None:

@@ -9,7 +9,7 @@ SIDES = ("right", "left", "both")
 EDGES = ("value", "repeat", "cross", "slide")
 LAYOUTS = ("steps", "flat", "channels-first", "channels-last", "steps-last")
 TRANSFORMERS, CHUNKS, RECURRENT, FRAMES = USES = ("transformers", "action chunks", "recurrent", "frame stacks")
-# These describe a preset or spell its library's output, and are no keywords.
+# These belong to presets only, and cannot be passed as keywords.
 PRESET_ONLY = ("use", "burn_in", "mark_start", "unit_axis", "mask_suffix", "join_keys")
 
 
@@ -41,7 +41,7 @@ class Options:
     """What all kinds of batch take."""
 
     ROLES: ClassVar[tuple[str, ...]] = ("observations", "actions", "rewards", "first", "lengths", "mask")
-    # The roles that one `dtype` for all is for.
+    # The roles that a single `dtype` applies to.
     DATA: ClassVar[tuple[str, ...]] = (
         "observations",
         "next_observations",
@@ -137,7 +137,7 @@ class TransitionOptions(Options):
     DATA = (*STEP[2:], "discount", "next_action", "interval", "last")
     ROLES = (*STEP[:2], *DATA, "policy_state", "policy_next_state")
 
-    final_observation: bool = True  # whether a final observation may be a next one
+    final_observation: bool = True  # whether stored final observations are used as next observations
     scalar_axis: bool = False  # the reward and the flags get an axis of 1
     features: Callable[[Any], Any] | None = None  # applied to each observation and next observation
 

@@ -22,26 +22,26 @@ class WindowRewards:
         self._all_known = False
 
     def prepare(self, episodes: Indices) -> None:
-        """Fill in the rows of these episodes."""
+        """Compute the rewards and returns-to-go of these episodes, unless they are known already."""
         if self._all_known:
             return
         missing, offsets = np.unique(episodes[~self._known[episodes]]), self.ds.offsets
         if len(missing) > _FEW_EPISODES:
-            self.rewards, self.to_go, self._left = self._work_out(self.column[:], self.ds.lengths)
+            self.rewards, self.to_go, self._left = self._compute(self.column[:], self.ds.lengths)
             self._all_known = True
             return
         for episode in missing:
             rows, one = slice(offsets[episode], offsets[episode + 1]), [episode]
-            found = self._work_out(self.column[rows], self.ds.lengths[one])
+            found = self._compute(self.column[rows], self.ds.lengths[one])
             self.rewards[rows], self.to_go[rows], self._left[one] = found
             self._known[episode] = True
 
     def after(self, rows: Indices, episodes: Indices) -> Array:
-        """Give the return-to-go once the steps in these rows are over."""
+        """Return the return-to-go that remains after the step in each of these rows."""
         ends = self.ds.offsets[episodes + 1] - 1
         return np.where(rows == ends, self._left[episodes], self.to_go[np.minimum(rows + 1, ends)])
 
-    def _work_out(self, stored: Array, lengths: Indices) -> tuple[Array, Array, Array]:
+    def _compute(self, stored: Array, lengths: Indices) -> tuple[Array, Array, Array]:
         options, offsets, rewards = self.options, offsets_of(lengths), stored.astype(np.float64)
         with np.errstate(invalid="ignore", over="ignore"):
             if options.delay_rewards:
@@ -49,7 +49,7 @@ class WindowRewards:
                 rewards[offsets[1:] - 1] = totals
             if options.target_return is None:
                 to_go = sums_to_go(rewards, lengths)
-            else:  # read backwards, the sum so far is a sum to go
+            else:  # the sum of past rewards is a sum-to-go of the reversed episode
                 earlier = np.roll(rewards, 1)
                 earlier[offsets[:-1]] = 0
                 to_go = options.target_return - sums_to_go(earlier[::-1], lengths[::-1])[::-1]

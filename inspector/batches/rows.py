@@ -17,13 +17,13 @@ from inspector.core.indices import Indices, as_indices, offsets_of, run_of
 
 
 class LazyRows(ABC):
-    """Numbered by episode: episode e has `counts[e]` rows."""
+    """The base of padded rows, windows and transitions. Rows are numbered by episode, and episode e has `counts[e]`."""
 
     noun: str  # what one row is called
     advice = "Take fewer rows at a time."  # when a batch would be too large
     row_bytes: int  # about what one row takes
     options: Options
-    notes: Sequence[str] = ()  # where the rows may not be what was meant
+    notes: Sequence[str] = ()  # warnings about rows that may not be what the user meant
 
     def __init__(self, ds: Dataset, counts: Indices) -> None:
         self.ds, self.counts = ds, counts
@@ -130,7 +130,7 @@ class LazyRows(ABC):
 
 
 def _draw(size: int, count: int, seed: Any) -> Indices:
-    if seed is None:  # seeding a generator takes longer than this, and one that is kept would repeat in forked workers
+    if seed is None:  # seeding a generator is slower, and a stored one would repeat in forked workers
         return (np.frombuffer(os.urandom(8 * count), np.uint64) % size).view(np.int64)
     if not isinstance(seed, np.random.Generator):
         require_count("seed", seed, least=0)
@@ -138,7 +138,7 @@ def _draw(size: int, count: int, seed: Any) -> Indices:
 
 
 def checked_places(lengths: Indices, episodes: Any, steps: Any) -> tuple[Indices, Indices]:
-    """Give episodes and steps as equally long arrays. Negative numbers count from the end."""
+    """Validate episodes and steps, and broadcast them to one length. Negative numbers count from the end."""
     chosen, wanted = as_indices(episodes, len(lengths), "episode"), np.asarray(steps)
     if wanted.size and wanted.dtype.kind not in "iu":
         raise OutOfRangeError("Choose each step by a whole number.")

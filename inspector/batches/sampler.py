@@ -1,4 +1,4 @@
-"""The sampler: given the step behind each cell, it reads every field and spells the batch as a preset does."""
+"""The sampler: given the step behind each cell, it reads every field and lays out the batch as a preset says."""
 
 import math
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ class Sampler:
         named = {**options.names, **{name: options.names.get(name, name) for name in self.extras}}
         self.keys = {role: key for role, key in named.items() if key and role not in absent}  # role -> key
         self.columns = {role: value for role, value in (stored | self.extras).items() if role in self.keys}
-        self._wanted = {role: self._settle_dtype(role) for role in self.columns}
+        self._wanted = {role: self._choose_dtype(role) for role in self.columns}
 
     def cell_bytes(self, role: str) -> int:
         if role not in self.columns:
@@ -45,7 +45,7 @@ class Sampler:
         return sum(math.prod(c.row_shape) * batch_dtype(c.dtype, self._wanted[role]).itemsize for c in columns)
 
     def read(self, role: str, cells: Cells, columns: Any = None, **changes: Any) -> Nested[Array]:
-        """Read one field, from its own columns unless others are given. `changes` are those of `read_column`."""
+        """Read one field, from `columns` if given. `changes` are passed on to `read_column`."""
 
         def leaf(_: str, parts: list[Any]) -> Array:
             column, scaler, finals = parts
@@ -72,7 +72,7 @@ class Sampler:
         return flags
 
     def flag_pad(self, role: str, dtype: Any) -> Any:
-        # One number pads the data only: as a timestep it would index an embedding.
+        # A single `value` pads only the data fields: as a timestep, it would index an embedding.
         value = self.options.value
         return pad_value(value, role, np.dtype(dtype)) if isinstance(value, Mapping) else 0
 
@@ -111,8 +111,8 @@ class Sampler:
             return _steps_before_axis(array, len(cell) - 1).reshape(n_rows, *cell[:-1], width * cell[-1])
         return _steps_before_axis(array, len(cell))
 
-    def _settle_dtype(self, role: str) -> Any:
-        """Keep continuous values from being cut to integers, and refuse a pad value that the dtype cannot hold."""
+    def _choose_dtype(self, role: str) -> Any:
+        """Choose a field's dtype without truncating floats to integers, and check that it holds the pad value."""
         wanted = self.options.dtype_of(role)
         for _, column in leaves(self.columns[role]):
             dtype = batch_dtype(column.dtype, wanted)

@@ -15,7 +15,7 @@ from inspector.core.indices import Array
 from inspector.core.nested import Nested, leaves, map_leaves, zip_leaves
 from inspector.core.progress import track
 
-# Values a chunk while fitting. Their float64 copy then stays in the processor's cache.
+# Values per chunk while fitting, so that their float64 copy stays in the processor's cache.
 _FIT_VALUES = 2**17
 # Quantiles need all values at once, so those of a larger column come from evenly spaced steps.
 _QUANTILE_BYTES = 256 * 2**20
@@ -97,7 +97,7 @@ class Scaler:
         return not (np.any(f.centre) or np.any(f.bias)) and f.low is None and f.high is None
 
     def arranged(self, arrange: Callable[[Array], Array], width: int) -> "Scaler":
-        """Adapt it to stacks of `width` steps, which `arrange` makes from an array of shape (B, width, *shape)."""
+        """Adapt the scaler to stacks of `width` steps, which `arrange` makes from shape (B, width, *shape)."""
         parts = {
             name: np.broadcast_to(getattr(self.formula, name), (1, width, *self.shape)) for name in ("centre", "span")
         }
@@ -118,7 +118,7 @@ class Scaler:
         return out
 
     def inverse(self, values: Any) -> Array:
-        """Undo `transform`. What `clip` cut off stays cut."""
+        """Undo `transform`. Clipped values are not restored."""
         out, f = _floats(values), self.formula
         with np.errstate(invalid="ignore", over="ignore"):
             return ((out - f.bias) / f.gain * f.span + f.centre).astype(out.dtype)

@@ -32,7 +32,7 @@ class Discrete:
         return np.zeros(math.prod(self.shape), np.int32)
 
     def encode(self, values: Array) -> Array:
-        """(B, T, *shape) to int32 (B, T, tokens)."""
+        """Encode values of shape (B, T, *shape) as int32 tokens of shape (B, T, tokens)."""
         if (odd := ~((values >= 0) & (values < self.sizes) & (values == np.floor(values)))).any():
             raise OptionError(
                 f"{values[odd][0]} is not in `{self.option}`, which has whole numbers from 0 to below "
@@ -46,7 +46,7 @@ class Discrete:
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """Each number is the digits of the cell that it falls in, the most significant first."""
+    """A continuous space. Each number is binned, and the bin's digits are its tokens, the most significant first."""
 
     option: str
     shape: tuple[int, ...]
@@ -73,7 +73,7 @@ class Box:
         return digits.reshape(*values.shape[:2], len(self.significance)).astype(np.int32)
 
     def decode(self, tokens: Array) -> Array:
-        """The lower edge of each cell, in float64."""
+        """Decode tokens to the lower edge of each bin, in float64."""
         cells = tokens.reshape(*tokens.shape[:-1], *self.shape, self.precision) @ self._place_values
         return self.low + cells / self.base**self.precision * (self.high - self.low)
 
@@ -96,7 +96,7 @@ class TokenLayout:
     def encode(
         self, observations: Array, actions: Array, has_observation: Array, has_action: Array
     ) -> dict[str, Array]:
-        """From R + 1 observations and R actions a row, with their masks, to rows of (R + 1) * per_step tokens."""
+        """Interleave R + 1 observations and R actions per row into (R + 1) * per_step tokens, with their masks."""
         (n_rows, n_steps), split = observations.shape[:2], self.per_observation
         tokens, mask = np.zeros((2, n_rows, n_steps, self.per_step), np.int32)
         tokens[..., :split], mask[..., :split] = self.observation.encode(observations), has_observation[..., None]
@@ -113,7 +113,7 @@ class TokenLayout:
         }
 
     def decode(self, tokens: Any) -> dict[str, Array]:
-        """Token rows (..., L) as `observations` (..., R + 1, *O) and `actions` (..., R, *A)."""
+        """Decode token rows (..., L) to `observations` (..., R + 1, *O) and `actions` (..., R, *A)."""
         tokens = np.asarray(tokens)
         if tokens.ndim == 0 or tokens.shape[-1] % self.per_step:
             raise OptionError(f"A row has {self.per_step} tokens a step, so shape {tokens.shape} is not whole steps.")
@@ -127,7 +127,7 @@ class TokenLayout:
 def serializer(
     option: str, space: Any, column: Nested[Column] | None, vocab_size: int, precision: int, max_range: Any
 ) -> Discrete | Box:
-    """For the space that `option` gives, checked against the column."""
+    """Build the tokeniser for `space`, and check it against the column. `option` names the space in messages."""
     if not isinstance(column, Column) or not column.is_numeric:
         raise OptionError(
             f"Tokens need one array of numbers for `{option}`. Pick one in `fields`, or omit `vocab_size`."

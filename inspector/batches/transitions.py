@@ -68,7 +68,7 @@ def transition_rows(
 
 
 class Transitions(LazyRows):
-    """One per step, but for a last step that neither terminates nor has a next observation."""
+    """One transition per step, except for a last step that neither terminates nor has a next observation."""
 
     noun = "transition"
     options: TransitionOptions
@@ -101,11 +101,11 @@ class Transitions(LazyRows):
 
     @property
     def n_left_out(self) -> int:
-        """Steps that start no transition, for want of a next observation."""
+        """The number of steps that start no transition, because they have no next observation."""
         return self.ds.n_steps - len(self)
 
     def _gather(self, numbers: Indices) -> Batch:
-        picked, batch = _Picked(self, *self._locate(numbers)), Batch()
+        picked, batch = _TransitionFields(self, *self._locate(numbers)), Batch()
         episodes, steps, real = picked.episode[:, None], picked.step[:, None], np.ones((len(numbers), 1), bool)
         first = Cells(episodes=episodes, steps=steps, real=real)
         last = (
@@ -130,8 +130,8 @@ class Transitions(LazyRows):
         return array[:, None] if gets_axis and array.ndim == 1 else array
 
 
-class _Picked:
-    """Some transitions. Each role is an attribute, and is read only if the preset names it."""
+class _TransitionFields:
+    """The transitions of one batch. Each role is an attribute, and is read only if the preset names it."""
 
     def __init__(self, owner: Transitions, episodes: Indices, steps: Indices) -> None:
         self.owner, self.ds, self.episode, self.step = owner, owner.ds, episodes, steps

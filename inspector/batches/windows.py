@@ -77,7 +77,7 @@ def window_rows(ds: Dataset, context: int | None = None, preset: str = "d3rlpy",
 
 
 class Windows(LazyRows):
-    """Index it, `sample` from it, or give it to a DataLoader. Windows are numbered by episode, then anchor."""
+    """Lazy windows to index, `sample` from, or give to a DataLoader. They are numbered by episode, then anchor."""
 
     noun = "window"
     advice = "Take fewer windows at a time, or a shorter `context`."
@@ -207,7 +207,7 @@ class Windows(LazyRows):
         return narrowed(timesteps, np.dtype(options.dtype_of("timesteps", options.timestep_dtype)), "A timestep")
 
     def _read_ends(self, role: str, cells: Cells) -> Array:
-        """Read `last`, `terminals` or `discounts`. The first two lie on the final observation if that is a step."""
+        """Read `last`, `terminals` or `discounts`. With `final_observation`, the flags are on that observation."""
         options, terminated = self.options, self._terminated[cells.episodes]
         usual = {"last": bool, "terminals": options.terminal_dtype, "discounts": np.float32}
         dtype = options.dtype_of(role, usual[role])
@@ -230,7 +230,7 @@ class Windows(LazyRows):
         return self.sampler.read("rewards", earlier, column, zeroed=has_none & (cells.real | cells.repeats))
 
     def _returns_to_go(self, cells: Cells, after: bool = False) -> Array:
-        """With `after`, each row gets one more cell, beside its newest: what is left once that step is over."""
+        """Read the returns-to-go. With `after`, add a cell for the return that remains after each row's last step."""
         options, table, scaler = self.options, self._rewards, self.reward_scaler
         assert table is not None
         table.prepare(cells.episodes.ravel())

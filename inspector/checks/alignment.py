@@ -110,14 +110,14 @@ def action_information(facts: Facts, rows: Indices, offset: int) -> ActionInform
 
 
 def counted_reward_errors(facts: Facts, rows: Indices) -> dict[int, float]:
-    """For each row offset, compute the chance that two rows with an equal step there differ in their reward."""
+    """Compute, for row offsets -1, 0 and 1, the chance that rows with equal steps at that offset differ in reward."""
     rewards, states = row_hashes(ArrayColumn(facts.rewards[rows])), facts.obs_hashes
     steps = {k: combine(states[rows + k], facts.action_hashes[rows + k], states[rows + k + 1]) for k in (-1, 0, 1)}
     return {k: float(disagreement(step, rewards)[_recurring(step)].mean()) for k, step in steps.items()}
 
 
 def fitted_reward_errors(facts: Facts, rows: Indices) -> dict[int, float]:
-    """For each row offset, fit the reward from the step there, and give the error relative to the rewards' spread."""
+    """Fit the reward from the step at row offsets -1, 0 and 1. Return each error relative to the rewards' spread."""
     return {
         k: _reward_error(facts, rows, _before_and_after(facts, rows + k), action_features(facts, rows + k))
         for k in (-1, 0, 1)

@@ -187,7 +187,7 @@ def share(values: Array) -> float:
 
 
 def disagreement(inputs: Hashes, outcomes: Hashes) -> Array:
-    """For each row, compute the share of the other rows with its input that have another outcome."""
+    """Compute, for each row, the share of other rows with the same input that have a different outcome."""
     alike = frequencies(inputs)
     return (alike - frequencies(combine(inputs, outcomes))) / np.maximum(alike - 1, 1)
 

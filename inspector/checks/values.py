@@ -226,7 +226,7 @@ def _outside(actions: Column, low: Array | float, high: Array | float) -> Indice
 
 
 def _worst(facts: Facts, found: dict[str, Indices]) -> tuple[str, int] | None:
-    """The column and dimension with the largest value in the earliest of these rows. NaN counts as largest."""
+    """Find the column and dimension with the largest value in the earliest flagged row. NaN counts as largest."""
     name = min(found, key=lambda name: found[name][0])
     column = facts.ds.named_columns(extras=True).get(name)
     return None if column is None else (name, int(np.argmax(abs(column[found[name][0]].astype(np.float64)))))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from inspector.containers.compression import Unpacked, require_layers
-from inspector.containers.files import File, Part, reading
+from inspector.containers.files import File, FileSlice, wrap_errors
 from inspector.containers.folders import Folder, Once, Opener, is_junk
 from inspector.containers.limits import require_depth, require_entries, require_instructions
 from inspector.containers.paths import safe_parts
@@ -23,7 +23,7 @@ _TAR_ENTRY_COST = 300  # in pickle instructions
 
 def zip_members(file: File) -> Members:
     file = _seekable(file)
-    with reading(file, "a zip or npz archive"), file.open() as stream, zipfile.ZipFile(stream) as archive:
+    with wrap_errors(file, "a zip or npz archive"), file.open() as stream, zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
     require_entries(len(entries), file.name)
     if sum(entry.compress_size for entry in entries) > file.size:  # members that overlap multiply their bytes
@@ -34,9 +34,9 @@ def zip_members(file: File) -> Members:
 def tar_members(file: File) -> Members:
     file = _seekable(file)
     members: Members = {}
-    with reading(file, "a tar archive"), file.open() as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+    with wrap_errors(file, "a tar archive"), file.open() as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
         for number, entry in enumerate(archive):
-            require_instructions(number * _TAR_ENTRY_COST, file.stored_behind(stream), file.name)
+            require_instructions(number * _TAR_ENTRY_COST, file.stored_bytes_read(stream), file.name)
             if entry.isreg() and not entry.issparse():
                 members[entry.name] = partial(_member, file, entry.offset_data, entry.size, entry.name)
             elif entry.islnk() and entry.linkname in members:
@@ -46,12 +46,12 @@ def tar_members(file: File) -> Members:
             require_entries(len(members), file.name)
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile stops silently at a bad header
-            raise EOFError("the mark that ends the archive is missing")
+            raise EOFError("the end-of-archive marker is missing")
     return members
 
 
 def archive_folder(members: Members, name: str, opener: Opener) -> Folder:
-    """An archive that holds only one folder is that folder."""
+    """Build a Folder of an archive's members. If all lie in one top folder, return that folder."""
     paths = {tuple(safe_parts(path, name)): member for path, member in members.items()}
     require_depth(max(map(len, paths), default=0), name)
     folder = _folder({path: member for path, member in paths.items() if path}, name, opener)
@@ -73,7 +73,7 @@ def _folder(paths: Mapping[tuple[str, ...], Callable[[], File]], name: str, open
 
 
 def _seekable(file: File) -> File:
-    """Members are read in any order, which a large compressed stream is too slow for."""
+    """Unpack a compressed archive to disk, because seeking among its members would be too slow."""
     return file.on_disk() if isinstance(file, Unpacked) else file
 
 
@@ -82,22 +82,22 @@ def _zip_member(file: File, entry: zipfile.ZipInfo) -> File:
     if entry.flag_bits & _ENCRYPTED:
         return _refuse(name, "is protected by a password")
     if entry.compress_type not in (zipfile.ZIP_STORED, *_ZIP_CODECS):
-        return _refuse(name, f"is packed with zip method {entry.compress_type}")
-    with reading(file, "a zip or npz archive"):
+        return _refuse(name, f"uses unsupported zip compression {entry.compress_type}")
+    with wrap_errors(file, "a zip or npz archive"):
         # The data follows the member's own header, whose extra field differs from the directory's.
         magic, *lengths = _LOCAL_HEADER.unpack(file.read_at(entry.header_offset, _LOCAL_HEADER.size))
         if magic != b"PK\3\4":
-            raise ValueError(f"{entry.filename} is not where the directory says")
+            raise ValueError(f"{entry.filename} is not where the zip's index says")
     part = _member(file, entry.header_offset + _LOCAL_HEADER.size + sum(lengths), entry.compress_size, entry.filename)
     if entry.compress_type == zipfile.ZIP_STORED:
         part.crc = entry.CRC or None  # torch.save can be told to write 0 instead
         return part
-    part.layers -= 1  # unpacking it is the same layer
+    part.layers -= 1  # the zip and its member's compression count as one layer
     return Unpacked(part, _ZIP_CODECS[entry.compress_type], entry.file_size, entry.CRC)
 
 
-def _member(file: File, offset: int, size: int, name: str) -> Part:
-    part = Part(file, offset, size, f"{file.name}/{name}")
+def _member(file: File, offset: int, size: int, name: str) -> FileSlice:
+    part = FileSlice(file, offset, size, f"{file.name}/{name}")
     part.layers += 1
     require_layers(part)
     return part

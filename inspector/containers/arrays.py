@@ -12,7 +12,7 @@ from inspector.core.views import Mapped, cast
 
 
 def array_node(array: Array) -> Node:
-    """For arrays of numbers, text or records. Those of other objects are `objects.as_node`'s."""
+    """Wrap an array of numbers, text or records as a Node. For arrays of objects, use `objects.as_node`."""
     if array.dtype.names:
         return Tree({name: array_node(array[name]) for name in array.dtype.names}, "table" if array.ndim else "dict")
     if array.ndim == 0:
@@ -45,12 +45,12 @@ def plain_value(value: Any) -> Any:
 
 
 def widen_bfloat16(bits: Array) -> Array:
-    """NumPy has no bfloat16, whose 16 bits are the upper half of a float32."""
+    """Convert bfloat16 bits to float32. NumPy has no bfloat16, which is the upper half of a float32."""
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def only_row(node: "Column | Tree") -> Node:
-    """The value of a 0-d array that was read as one row."""
+    """Return the value of a 0-d array that was read as a column of one row."""
     if isinstance(node, Tree):
         return Tree({name: only_row(child) for name, child in node.items()}, "dict")
     return array_node(node[:].reshape(node.row_shape))

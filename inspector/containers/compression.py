@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, BinaryIO
 
-from inspector.containers.files import COPY_BYTES, HELD_GROWTH, File, SeekableStream, reading, wrong_checksum
+from inspector.containers.files import COPY_BYTES, HELD_GROWTH, File, SeekableStream, wrap_errors, wrong_checksum
 from inspector.containers.limits import (
     FREE_TEXT_BYTES,
     MAX_EXPANSION,
@@ -24,7 +24,7 @@ RESUME_BYTES = 4 * 2**20  # between the points that a deflate stream can resume 
 _SAMPLE_BYTES = 64 * 2**20  # unpacked before the total is estimated: under half a second in every codec
 _ESTIMATE_MARGIN = 1.5  # an estimate from the start of a file must be this far past the limit to refuse it
 _LZMA_MEMORY = 2**28  # the dictionary of `xz -9` takes 64 MiB; a header may ask for 4 GiB
-_HELD_BYTES = 2**13  # an episode's flags and sparse rewards shrink far, but are small anyway
+_HELD_BYTES = 2**13  # a member this small is kept in memory, however well it was compressed
 _MAGIC = {b"\x1f\x8b\x08": "gzip", b"\xfd7zXZ\0": "xz", b"]\0\0": "xz", b'\x04"M\x18': "lz4", b"(\xb5/\xfd": "zstd"}
 
 
@@ -74,19 +74,19 @@ def _inflates(head: bytes) -> bool:
 
 
 class Unpacked(File):
-    """`size` and `crc` are what an archive declares for the unpacked bytes."""
+    """The decompressed bytes of `packed`. `size` and `crc` are the values that an archive declares, if any."""
 
     def __init__(self, packed: File, codec: str, size: int | None = None, crc: int | None = None) -> None:
         self.packed, self.codec, self.declared, self.crc = packed, codec, size, crc
         self.name, self.key, self.layers = packed.name, (packed.key, codec), packed.layers + 1
-        self.is_held = packed.is_held and size is not None and size <= max(_HELD_BYTES, HELD_GROWTH * packed.size)
+        self.in_memory = packed.in_memory and size is not None and size <= max(_HELD_BYTES, HELD_GROWTH * packed.size)
         require_layers(self)
 
     @cached_property
     def size(self) -> int:  # type: ignore[override]
         if self.declared is not None:
             return self.declared
-        with reading(self), self._open_to_copy() as stream:
+        with wrap_errors(self), self._open_to_copy() as stream:
             return sum(map(len, iter(lambda: stream.read(COPY_BYTES), b"")))
 
     @property
@@ -100,15 +100,15 @@ class Unpacked(File):
     def stored_size(self) -> int:
         return min(self.packed.stored_size, self.packed.size)
 
-    def stored_behind(self, stream: Any) -> int:
+    def stored_bytes_read(self, stream: Any) -> int:
         consumed: int = stream.raw.inner.tell()
         return self.stored_size * consumed // max(1, self.packed.size)
 
     def require_room_for_text(self) -> None:
-        """Refuse text whose start shows that it is far past the limit. Ordinary text is cleared after 0.2 MB."""
+        """Refuse text that would unpack far past the limit, judging by its start. Normal text passes after 0.2 MB."""
         clears = _SAMPLE_BYTES / (_ESTIMATE_MARGIN * MAX_EXPANSION)
-        with reading(self), self._open_to_copy() as stream:
-            while (stored := self.stored_behind(stream)) < clears and stream.read(COPY_BYTES):
+        with wrap_errors(self), self._open_to_copy() as stream:
+            while (stored := self.stored_bytes_read(stream)) < clears and stream.read(COPY_BYTES):
                 if stream.tell() < _SAMPLE_BYTES:
                     continue
                 if (estimate := stream.tell() * self.stored_size // max(1, stored)) <= FREE_TEXT_BYTES:
@@ -136,7 +136,7 @@ class Unpacked(File):
         return io.BufferedReader((_ZstdStream if self.codec == "zstd" else _Stream)(self, guard))
 
     def _guard(self, require_room: Callable[[int, str], None]) -> Callable[[int, int], None]:
-        """Make a check of the bytes unpacked so far. It extrapolates, since unpacking up to the limit takes seconds."""
+        """Make a callback that enforces the size limits. It extrapolates, as unpacking to the limit takes seconds."""
         stored, stated = self.stored_size, self.gzip_size or self.declared or 0
 
         def guard(produced: int, consumed: int) -> None:
@@ -154,16 +154,16 @@ class Unpacked(File):
 
 def require_layers(file: File) -> None:
     if file.layers > MAX_LAYERS:
-        raise LimitError(f"{file.name} is packed more than {MAX_LAYERS} times over, which is the limit. Unpack it.")
+        raise LimitError(f"{file.name} has more than {MAX_LAYERS} nested archives, which is the limit. Unpack it.")
 
 
 class _Stream(SeekableStream):
-    """Going back resumes from a saved point in deflate, and starts again in the other codecs."""
+    """A decompressing stream. Seeking back resumes from a checkpoint in deflate, and restarts in other codecs."""
 
     def __init__(self, file: Unpacked, guard: Callable[[int, int], None] | None) -> None:
         super().__init__(file.packed.open())
         self.file, self.guard = file, guard
-        # Small steps tell closely how much input the output has cost, which the guard's estimate rests on.
+        # Small reads measure the compression ratio precisely, which the guard needs for its estimate.
         self.step = min(max(16, file.packed.size // 256), 2**16) if guard else 2**16
         self.points: list[tuple[int, int, int, Any]] = []
         self._restart()
@@ -235,7 +235,7 @@ class _Stream(SeekableStream):
         return b""
 
     def _next_member(self) -> bool:
-        """Appending to a compressed file adds a member. Zeros may pad the end."""
+        """Start the next compressed stream, if any: appending to a file adds one. Skip zero padding."""
         while not (spare := self.spare.lstrip(b"\0")):
             self.spare = self.inner.read(2**16)
             if not self.spare:

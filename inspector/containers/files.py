@@ -18,20 +18,20 @@ from inspector.containers.paths import require_inside
 from inspector.core.errors import InspectorError, LimitError, ReadError, SourceChangedError
 
 COPY_BYTES = 2**20
-HELD_GROWTH = 4  # compressed data in a held file is held too, unless it unpacks to more than this many times its size
+HELD_GROWTH = 4  # compressed data in an in-memory file is kept unpacked too, up to this ratio
 _CAUSE_CHARACTERS = 200
 
 
 class File(ABC):
-    """A file holds no open handle, so it can be pickled."""
+    """Named bytes that can be opened many times. A File keeps no open handle, so it can be pickled."""
 
     name: str  # for messages
     key: Hashable  # equal only for the same bytes
     size: int
-    path: Path | None = None  # where these bytes are a whole file on disk
-    layers = 0  # the archives and compression around it
-    packing = 1.0  # stored bytes for each of its own, where it comes from the unpacked copy of an archive
-    is_held = False  # whether it is one of many small files, and so is read once and kept in memory
+    path: Path | None = None  # set if these bytes are a whole file on disk
+    layers = 0  # how many archives and compressions enclose this file
+    packing = 1.0  # compressed size / unpacked size, for a file in the unpacked copy of an archive
+    in_memory = False  # whether it is one of many small files, and so is read once and kept in memory
     _copy: "DiskFile | None" = None
 
     @abstractmethod
@@ -51,12 +51,12 @@ class File(ABC):
         """The bytes that this file takes on disk, after any compression."""
         return int(self.size * self.packing)
 
-    def stored_behind(self, stream: BinaryIO) -> int:
-        """Count the bytes on disk that were needed for what this stream has read so far."""
+    def stored_bytes_read(self, stream: BinaryIO) -> int:
+        """Count the compressed bytes on disk behind what `stream` has read so far."""
         return int(stream.tell() * self.packing)
 
     def verify(self) -> None:  # noqa: B027
-        """Compare the checksum, where an archive states one that reading in place would not compare."""
+        """Raise ReadError if the archive's checksum for this file does not match. Plain reads skip that check."""
 
     def open_whole(self) -> BinaryIO:
         """Open a stream for a reader that keeps all it reads, after checking the memory limit and the checksum."""
@@ -66,7 +66,7 @@ class File(ABC):
 
     def read_at(self, offset: int, count: int) -> bytes:
         """Read up to `count` bytes."""
-        with reading(self), self.open() as stream:
+        with wrap_errors(self), self.open() as stream:
             stream.seek(offset)
             return stream.read(count)
 
@@ -74,7 +74,7 @@ class File(ABC):
         return self.read_at(0, count)
 
     def read_bytes(self) -> bytes:
-        with reading(self), self.open_whole() as stream:
+        with wrap_errors(self), self.open_whole() as stream:
             return stream.read()
 
     def local_path(self) -> Path:
@@ -83,7 +83,7 @@ class File(ABC):
 
     def on_disk(self) -> "DiskFile":
         if self._copy is None or not self._copy.path.exists():
-            with reading(self), self._open_to_copy() as stream:
+            with wrap_errors(self), self._open_to_copy() as stream:
                 self._copy = temporary_copy(stream, self.name)
             self._copy.layers, self._copy.packing = self.layers, self.stored_size / max(1, self._copy.size)
         return self._copy
@@ -96,7 +96,7 @@ class DiskFile(File):
     path: Path
     key: tuple[str, tuple[int, int, int]]
     temporary = False
-    _bytes: bytes | None = None  # of a held file, once it has been read
+    _bytes: bytes | None = None  # the contents, once read, if `in_memory`
 
     def __init__(self, path: str | os.PathLike[str], name: str | None = None, root: Path | None = None) -> None:
         self.path, self.name, self.root = Path(path).absolute(), name or str(path), root
@@ -111,7 +111,7 @@ class DiskFile(File):
     def open(self) -> BinaryIO:
         if self._bytes is None:
             self.check()
-            if not self.is_held:
+            if not self.in_memory:
                 return self.path.open("rb")
             with self.path.open("rb", buffering=0) as stream:
                 data = stream.read()
@@ -139,20 +139,20 @@ class DiskFile(File):
         return self
 
 
-class Part(File):
-    """A run of another file's bytes, such as an archive member that is not compressed."""
+class FileSlice(File):
+    """A byte range of another file, such as an archive member that is not compressed."""
 
-    crc: int | None = None  # until it has been compared
+    crc: int | None = None  # the expected checksum; None once verified
 
     def __init__(self, whole: File, offset: int, size: int, name: str) -> None:
         if whole.extent() and not 0 <= offset <= offset + size <= whole.size:
             raise cut_off(name, offset + size, whole.size)
         self.whole, self.offset, self.size, self.name = whole, offset, size, name
         self.key, self.layers, self.packing = (whole.key, offset, size), whole.layers, whole.packing
-        self.is_held = whole.is_held
+        self.in_memory = whole.in_memory
 
     def open(self) -> BinaryIO:
-        if self.is_held:
+        if self.in_memory:
             with self.whole.open() as stream:
                 stream.seek(self.offset)
                 return io.BytesIO(stream.read(self.size))
@@ -165,7 +165,7 @@ class Part(File):
         if self.crc is None:
             return
         found = 0
-        with reading(self), self.open() as stream:
+        with wrap_errors(self), self.open() as stream:
             while data := stream.read(COPY_BYTES):
                 found = zlib.crc32(data, found)
         if found != self.crc:
@@ -185,11 +185,11 @@ class MemoryFile(File):
         return io.BytesIO(self.data)
 
     def check(self) -> None:
-        """Bytes cannot change."""
+        """Do nothing, because bytes in memory cannot change."""
 
 
 class SeekableStream(io.RawIOBase):
-    """A stream over another, which it closes. Seeking only notes the position, for `readinto` to act on."""
+    """A stream that wraps and closes `inner`. `seek` only records the position, and `readinto` moves there."""
 
     def __init__(self, inner: BinaryIO) -> None:
         self.inner, self.position = inner, 0
@@ -231,8 +231,8 @@ class _Window(SeekableStream):
 
 
 @contextmanager
-def reading(file: File, what: str = "") -> Iterator[None]:
-    """Turn any error of a library on this file into an InspectorError. `what` reads like "an HDF5 file"."""
+def wrap_errors(file: File, what: str = "") -> Iterator[None]:
+    """Turn a library's errors in this block into InspectorErrors. `what` is a phrase such as "an HDF5 file"."""
     file.check()
     try:
         yield

@@ -25,7 +25,7 @@ _ZARR_METADATA = {".zarray", ".zattrs", ".zgroup", ".zmetadata"}
 
 
 class Folder(Tree):
-    """Indexing gives an entry's contents, and `file` its bytes."""
+    """A tree of files and subfolders. `folder[name]` parses an entry, and `folder.file(name)` gives its bytes."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Folder(Tree):
         return folder[name]
 
     def walk(self) -> Iterator[tuple[str, File]]:
-        """Every file below, with its relative path."""
+        """Yield the relative path and File of every file in this folder and its subfolders."""
         for name in self:
             if name in self._files:
                 yield name, self._files[name]()
@@ -123,7 +123,7 @@ def disk_folder(
 
 def _disk_file(path: str, name: str, root: Path | None, holds: Callable[[], bool]) -> File:
     file = DiskFile(path, name, root)
-    file.is_held = file.size <= _HELD_FILE_BYTES and holds()
+    file.in_memory = file.size <= _HELD_FILE_BYTES and holds()
     return file
 
 
@@ -141,7 +141,7 @@ def _should_hold(paths: Collection[str], n_alike: int) -> bool:
 
 
 class Once(Generic[T]):
-    """A subfolder is listed, or a file downloaded, once however often it is asked for."""
+    """A call whose result is remembered, so that a subfolder is listed, or a file downloaded, only once."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self.make = make
@@ -160,7 +160,7 @@ def is_junk(name: str) -> bool:
 
 
 def natural_key(name: str) -> tuple[list[Any], str]:
-    """Sorts `episode_9` before `episode_10`."""
+    """Make a sort key that puts `episode_9` before `episode_10`."""
     parts: list[Any] = _DIGITS.split(name.casefold())
     parts[1::2] = map(int, parts[1::2])
     return parts, name

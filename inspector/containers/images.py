@@ -10,7 +10,7 @@ from inspector.core.column import Column
 from inspector.core.errors import ReadError
 from inspector.core.indices import Array, Indices
 
-# Pillow knows many more, and hands some of them to other programs.
+# Only these formats are allowed: Pillow hands some others to external programs.
 _SIGNATURES = {
     "PNG": b"\x89PNG",
     "JPEG": b"\xff\xd8\xff",
@@ -28,7 +28,7 @@ def decode_image(data: bytes, name: str) -> Array:
     from PIL import Image
 
     if data.startswith(_SIGNATURES["PNG"]) and data[24:26] in _DEEP_COLOUR:
-        raise ReadError(f"{name} holds colour images of 16 bits, of which only 8 can be decoded. Store them as arrays.")
+        raise ReadError(f"{name} holds 16-bit colour images, which would decode to only 8 bits. Store them as arrays.")
     try:
         with Image.open(io.BytesIO(data), formats=list(_SIGNATURES)) as image:
             require_pixels(image.width * image.height, name)
@@ -43,7 +43,7 @@ def rows_as_bytes(rows: Array) -> Array:
 
 
 class ImageColumn(Column):
-    """`encoded` holds the bytes of one image a row. Without `row_shape` and `dtype`, the first image gives them."""
+    """Images decoded on demand from `encoded`, one per row. Shape and dtype default to those of the first image."""
 
     def __init__(
         self, encoded: Column, name: str, row_shape: tuple[int, ...] | None = None, dtype: object = None

@@ -12,26 +12,26 @@ MAX_FIELDS = 100_000  # columns of one table; a flattened 84 x 84 x 4 frame and 
 MAX_ENTRIES = 5_000_000  # files in one folder or archive, or members of one group: one for each episode
 MAX_PIXELS = 2**26  # of one image or video frame; 8K video has half as many
 
-# Unwritten buffers and sparse rewards shrink as far as any bomb, so up to this size the ratio does not count.
+# Empty buffers and sparse rewards compress as well as a zip bomb, so up to this size any ratio is allowed.
 FREE_BYTES = 2**30
-MAX_EXPANSION = 200  # beyond it, unpacked bytes for each stored one; Atari frames reach about 100
+MAX_EXPANSION = 200  # unpacked bytes per stored byte, above FREE_BYTES; Atari frames reach about 100
 # Loading holds a few 8-byte numbers for each row, however narrow the stored column is.
 FREE_ROWS = 50_000_000
 # An array that is only streamed costs time but no memory. A million unwritten stacks of Atari frames are 28 GB.
 FREE_STREAMED_BYTES = 2**36
 # Parsed text takes several times its size in memory.
 FREE_TEXT_BYTES = 2**28
-# Work that is done one object at a time, counted in a pickle's simplest instructions. These take about a second.
+# Per-object work is measured in simple pickle instructions. This many take about a second.
 FREE_INSTRUCTIONS = 3_000_000
 MAX_INSTRUCTIONS_PER_BYTE = 80
-# Values in a pickle, counting a shared one each time that it appears, and an array as one for every VALUE_BYTES.
+# Values in a pickle. A shared value counts at each use, and an array counts once per VALUE_BYTES.
 FREE_VALUES = 20_000_000
 VALUE_BYTES = 64
 
 
 def require_depth(depth: int, name: str) -> None:
     if depth > MAX_DEPTH:
-        raise LimitError(f"{name} is nested more than {MAX_DEPTH} levels deep, which is the limit. Save it flatter.")
+        raise LimitError(f"{name} is nested more than {MAX_DEPTH} levels deep, which is the limit. Nest it less.")
 
 
 def require_fields(count: int, name: str) -> None:
@@ -50,7 +50,7 @@ def require_pixels(count: int, name: str) -> None:
 
 
 def allowance(stored: int) -> int:
-    """Give the most that this many stored bytes may unpack to, where they have to be unpacked whole."""
+    """Return the most bytes that `stored` compressed bytes may unpack to in one piece."""
     return max(FREE_BYTES, MAX_EXPANSION * stored)
 
 
@@ -63,7 +63,7 @@ def require_expansion(nbytes: int, stored: int, name: str) -> None:
 
 
 def require_memory(nbytes: int, name: str, stored: int | None = None) -> None:
-    """Refuse to hold `nbytes` at once if they cannot fit, or if only `stored` bytes on disk stand behind them."""
+    """Raise LimitError if `nbytes` exceeds the machine's memory, or is implausible for `stored` bytes on disk."""
     if stored is not None:
         require_expansion(nbytes, stored, name)
     if nbytes > _memory():
@@ -74,7 +74,7 @@ def require_memory(nbytes: int, name: str, stored: int | None = None) -> None:
 
 
 def require_plausible(shape: tuple[int, ...], itemsize: int, stored: int, name: str) -> None:
-    """Refuse a lazy array whose declared shape is out of all proportion to the bytes that stand behind it."""
+    """Raise LimitError if a lazy array declares a shape far too large for its `stored` bytes on disk."""
     row_bytes = math.prod(shape[1:]) * itemsize
     rows = shape[0] if shape else 1
     backed = MAX_EXPANSION * stored
@@ -100,7 +100,7 @@ def require_instructions(count: int, stored: int, name: str) -> None:
 def require_values(repeated: int, distinct: int, name: str) -> None:
     if repeated > max(FREE_VALUES, MAX_EXPANSION * distinct):
         raise LimitError(
-            f"{name} refers to the same few objects so often that writing them out is past the limit. "
+            f"{name} refers to the same few objects so often that expanding them is past the limit. "
             "If every step holds the same array, store a copy of it at each step."
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.limits import require_depth, require_memory
 from inspector.containers.objects import tree_of
 from inspector.containers.tree import Node
@@ -23,7 +23,7 @@ _COMPLEX = 0x800
 
 def read_matlab(file: File) -> Node:
     scipy_io = import_extra("scipy.io", f"Reading {file.name}, a MATLAB file,")
-    with reading(file, "a MATLAB file"), warnings.catch_warnings(action="ignore"):
+    with wrap_errors(file, "a MATLAB file"), warnings.catch_warnings(action="ignore"):
         _require_sound(file)
         with file.open_whole() as stream:
             variables = scipy_io.loadmat(stream, mat_dtype=True)
@@ -49,7 +49,7 @@ def _plain(value: Any) -> Any:
 
 
 def as_vector(array: Any) -> Any:
-    """MATLAB has no array of fewer than two axes, and logs a single number over time as 1 x 1 x N."""
+    """Reduce MATLAB's 1 x 1 to a scalar, and its 1 x N, N x 1 and 1 x 1 x N to shape (N,)."""
     if array.size == 1:
         return array.item()
     is_vector = (array.ndim == 2 and (1 in array.shape or not array.size)) or array.shape[:-1] == (1, 1)
@@ -57,7 +57,7 @@ def as_vector(array: Any) -> Any:
 
 
 def _require_sound(file: File) -> None:
-    """SciPy's compiled reader trusts each tag: an unknown type crashes it, and it allocates any declared size."""
+    """Validate every tag first: SciPy's reader crashes on an unknown type, and allocates any declared size."""
     data = memoryview(file.read_bytes())
     order = "<" if bytes(data[126:128]) == b"IM" else ">"
     at, total = _HEADER_BYTES, 0
@@ -95,11 +95,11 @@ def _check_matrix(data: memoryview, order: str, depth: int, name: str) -> None:
             raise ValueError("a variable is larger than its data")
         expected = _layout(kind, flags, count, parts, order)
     if layout != expected:
-        raise ValueError("a variable does not hold what its class needs")
+        raise ValueError("a variable's contents do not match its MATLAB class")
 
 
 def _layout(kind: int, flags: int, count: int, parts: list[tuple[int, memoryview]], order: str) -> str:
-    """The data elements and matrices that a variable of this class is made of."""
+    """List the elements that this MATLAB class needs, as "d" for data and "m" for a nested matrix."""
     if kind in (_STRUCT, _OBJECT):
         start = 3 if kind == _STRUCT else 4
         fields = len(parts[start + 1][1]) // struct.unpack(order + "I", parts[start][1])[0]

@@ -12,7 +12,7 @@ from numpy.lib import format as npy_format
 
 from inspector.containers.arrays import column_node, only_row
 from inspector.containers.compression import Unpacked
-from inspector.containers.files import File, Part, reading
+from inspector.containers.files import File, FileSlice, wrap_errors
 from inspector.containers.limits import require_entries, require_expansion, require_fields, require_memory
 from inspector.containers.raw import WHOLE_BYTES, raw_column
 from inspector.containers.tree import Items, Node
@@ -20,7 +20,7 @@ from inspector.containers.tree import Items, Node
 _MAX_HEADER_BYTES = 2**20  # NumPy's own 10,000 would refuse records of a few hundred fields
 _CACHED_HEADER_BYTES = 256
 _LONGEST_ROUND = 12
-_FEWEST_ROUNDS = 3  # (s, a, s', r) may look like two
+_FEWEST_ROUNDS = 3  # repeats needed to infer a saving loop; a single (s, a, s', r) can look like two
 
 _Header: TypeAlias = tuple[tuple[int, ...], bool, np.dtype[Any]]  # shape, Fortran order, dtype
 
@@ -29,7 +29,7 @@ def read_npy(file: File) -> Node:
     """Read an npy file. Arrays that were saved one after another to an open file become a list."""
     nodes: list[Node] = []
     forms, start = [], 0
-    with reading(file, "a NumPy array"), file.open() as stream:
+    with wrap_errors(file, "a NumPy array"), file.open() as stream:
         while not nodes or _has_array_at(file, stream, start):
             require_entries(len(nodes), file.name)
             shape, fortran, dtype = _header(stream)
@@ -38,7 +38,7 @@ def read_npy(file: File) -> Node:
                 from inspector.containers.pickles.pickle_files import read_pickle
 
                 start = _end_of_pickle(file, stream)
-                nodes.append(read_pickle(Part(file, 0, start, file.name) if start < file.size else file, offset))
+                nodes.append(read_pickle(FileSlice(file, 0, start, file.name) if start < file.size else file, offset))
             else:
                 require_fields(len(dtype.names or ()), file.name)
                 node = column_node(raw_column(file, shape or (1,), dtype, offset, fortran))

@@ -1,4 +1,4 @@
-"""Settled values, which are plain lists, dicts and arrays, as nodes."""
+"""Wrap the plain lists, dicts and arrays that `to_plain` returns as nodes."""
 
 from functools import cache, partial
 from typing import Any
@@ -11,7 +11,7 @@ from inspector.core.column import ArrayColumn
 
 
 def as_node(item: Any) -> Node:
-    """An item of a sequence as a Node. A Node stays as it is."""
+    """Wrap a plain value as a Node. Return a Node unchanged."""
     if isinstance(item, np.ndarray):
         return ArrayColumn(item) if item.dtype.kind == "O" and item.ndim else array_node(item)
     if isinstance(item, np.generic):
@@ -36,7 +36,7 @@ def named_tuple(fields: tuple[str, ...], values: Any) -> tuple[Any, ...]:
 
 @cache
 def _tuple_class(fields: tuple[str, ...]) -> Any:
-    """`collections.namedtuple` would compile the names, and its classes cannot be pickled."""
+    """Make a picklable named tuple class. `collections.namedtuple` would compile the untrusted field names."""
 
     def reduce(self: tuple[Any, ...]) -> Any:
         return named_tuple, (fields, tuple(self))

@@ -1,4 +1,4 @@
-"""A bounded description of a tree, for people who have to tell the loader what is what."""
+"""A short listing of a tree, which helps the user tell the loader what each field means."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _MAX_POSITIONS = 12  # a sequence up to this length may be one step, whose every
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
-class Entry(TypedDict):
+class OutlineRow(TypedDict):
     path: str  # the names from the root, joined by "/"
     name: str
     depth: int
@@ -30,22 +30,22 @@ class Entry(TypedDict):
     peek: str
 
 
-def outline(node: Node, max_entries: int = 400) -> list[Entry]:
-    """The root's descendants, parents first. Levels are filled from the top, so no deep branch hides the rest."""
+def outline(node: Node, max_entries: int = 400) -> list[OutlineRow]:
+    """List the tree's nodes, parents first. `max_entries` is spent level by level, so no deep branch hides others."""
     root = _Branch(node, "", "", -1)
     level, room = [root], max_entries
     while level and room > 0:
         for branch in level:
             room -= branch.expand(room)
         level = [child for branch in level for child in branch.children]
-    return root.flatten()[1:] or [Entry(**{**root.entry, "depth": 0})]
+    return root.flatten()[1:] or [OutlineRow(**{**root.entry, "depth": 0})]
 
 
 class _Branch:
     def __init__(self, node: Any, path: str, name: str, depth: int) -> None:
         self.node = node
         self.children: list[_Branch] = []
-        self.entry = Entry(path=path, name=name, depth=depth, kind="value", shape=None, dtype=None, peek="")
+        self.entry = OutlineRow(path=path, name=name, depth=depth, kind="value", shape=None, dtype=None, peek="")
         try:
             self._describe()
         except InspectorError as error:
@@ -72,7 +72,7 @@ class _Branch:
             entry["dtype"], entry["peek"] = type(node).__name__, _text(node)
 
     def expand(self, room: int) -> int:
-        """Open up to `room` children, and tell how many entries that took."""
+        """Add up to `room` children to the outline, and return how many were added."""
         keys = self._keys()
         for key in keys[: max(0, room - 1)]:
             try:
@@ -103,7 +103,7 @@ class _Branch:
         shown = {key for keys in alike.values() for key in keys[:_MAX_ALIKE]}
         return list(islice((key for key in node if key in shown), _MAX_CHILDREN))
 
-    def flatten(self) -> list[Entry]:
+    def flatten(self) -> list[OutlineRow]:
         return [self.entry, *(entry for child in self.children for entry in child.flatten())]
 
 

@@ -27,7 +27,7 @@ def safe_parts(relative: str, where: str) -> list[str]:
 
 @contextmanager
 def confined_to(root: str | os.PathLike[str]) -> Iterator[None]:
-    """Keep what is opened in this block under `root`, now and when its parts are read later, links included."""
+    """Restrict the files opened in this block to `root`. This also covers symbolic links and later lazy reads."""
     token = _root.set(Path(root).resolve())
     try:
         yield

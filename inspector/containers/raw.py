@@ -10,7 +10,7 @@ import numpy as np
 
 from inspector.containers.arrays import widen_bfloat16
 from inspector.containers.compression import RESUME_BYTES
-from inspector.containers.files import DiskFile, File, cut_off, reading
+from inspector.containers.files import DiskFile, File, cut_off, wrap_errors
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import FREE_BYTES, require_memory, require_plausible
 from inspector.core.cache import CACHE_BYTES, BlockColumn
@@ -20,7 +20,7 @@ from inspector.core.indices import Array, Indices
 from inspector.core.views import Mapped
 
 WHOLE_BYTES = CACHE_BYTES // 16  # a compressed column up to this size is one block
-_BURST_BYTES = 4 * CHUNK_BYTES  # copied from a map between two checks of its file
+_BURST_BYTES = 4 * CHUNK_BYTES  # the most that is copied from a memory map between two checks of its file
 _VERIFIED_BYTES = 2**20  # an archive's member up to this size has its checksum compared at the first read
 
 
@@ -30,18 +30,18 @@ def raw_column(file: File, shape: tuple[int, ...], dtype: Any, offset: int = 0, 
         dtype = dtype.removeprefix("torch.")
         if dtype == "bfloat16":
             return Mapped(widen_bfloat16, [raw_column(file, shape, "<u2", offset)], shape[1:], np.float32)
-    with reading(file, "an array"):
+    with wrap_errors(file, "an array"):
         shape, dtype = tuple(map(int, shape)), np.dtype(dtype)
     if dtype.hasobject or not shape or min(*shape, offset) < 0:
-        raise ReadError(f"{file.name} is damaged: no array has shape {shape} and type {dtype}. Save it again.")
+        raise ReadError(f"{file.name} is damaged: shape {shape} with type {dtype} is invalid. Save it again.")
     end = offset + math.prod(shape) * dtype.itemsize
     extent = file.extent()
     if extent and end > file.size:
         raise cut_off(file.name, end, file.size)
     require_plausible(shape, dtype.itemsize, file.stored_size, file.name)
-    if file.is_held:
+    if file.in_memory:
         file.verify()
-        with reading(file, "an array"):
+        with wrap_errors(file, "an array"):
             data = file.read_at(offset, end - offset)
             return ArrayColumn(np.ndarray(shape, dtype, data, order="F" if fortran else "C"))
     if extent:
@@ -50,7 +50,7 @@ def raw_column(file: File, shape: tuple[int, ...], dtype: Any, offset: int = 0, 
 
 
 class StoredColumn(Column):
-    """Touching a map past the end of a file that has shrunk kills the process, so no view of one is handed out.
+    """An uncompressed array on disk. No view of its memory map is returned: that crashes if the file shrinks.
 
     Slices are plain reads. Gathers copy from the map in short bursts, each just after a check of the file.
     """
@@ -75,7 +75,7 @@ class StoredColumn(Column):
         if self.fortran:
             return self.take(np.arange(start, stop))
         self._count(stop - start)
-        with reading(self.file, "an array"):
+        with wrap_errors(self.file, "an array"):
             out = np.empty((stop - start, *self.row_shape), self.dtype)
             _fill(self.file, self.offset + start * self.row_bytes, out)
         return out
@@ -94,7 +94,7 @@ class StoredColumn(Column):
         return self._copy(copy, n_rows) if n_rows * self.row_bytes <= _BURST_BYTES else None
 
     def _count(self, rows: int) -> None:
-        """Count rows as read. The checksum needs a pass over the whole member, so it waits until that much is read."""
+        """Count the rows read. Verify the checksum once about the whole member has been read, as that takes a pass."""
         self._unread -= rows * self.row_bytes
         if self._unread <= 0:
             self.member.verify()
@@ -110,7 +110,7 @@ class StoredColumn(Column):
         return out
 
     def _map(self) -> mmap.mmap:
-        with reading(self.file, "an array"), self.file.open() as stream:
+        with wrap_errors(self.file, "an array"), self.file.open() as stream:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
 
@@ -130,7 +130,7 @@ class _PackedColumn(BlockColumn):
     def decode(self, block: int) -> Array:
         start, stop = self.offsets[block : block + 2].tolist()
         require_rows(self, stop - start, self.file.stored_size, self.file.name)
-        with reading(self.file, "an array"):
+        with wrap_errors(self.file, "an array"):
             out = np.empty((stop - start) * math.prod(self.row_shape), self.dtype)
             _fill(self.file, self.offset + start * self.row_bytes, out, to_end=stop == len(self))
         return out.reshape((stop - start, *self.row_shape), order=self.order)  # type: ignore[call-overload]

@@ -20,7 +20,7 @@ from inspector.containers.paths import current_root, is_inside
 from inspector.containers.pickles.machine import is_pickle
 from inspector.containers.tables import TextOptions, is_table, read_table, read_workbook
 from inspector.containers.tfrecord.records import is_tfrecord
-from inspector.containers.to_tree import settle
+from inspector.containers.to_tree import to_plain
 from inspector.containers.tree import Lazy, Node, Tree
 from inspector.containers.urls import fetch, is_url, url_name
 from inspector.core.errors import InspectorError, ReadError
@@ -60,7 +60,7 @@ def open_source(source: Any, text_options: TextOptions | None = None) -> Node:
         root: Any = _open_path(Path(source.file.filename), source.file.filename, opener, current_root())
         return reduce(getitem, filter(None, source.name.split("/")), root)
     if not isinstance(source, str | os.PathLike):
-        return as_node(settle(source, source_name(source)))
+        return as_node(to_plain(source, source_name(source)))
     if not os.fspath(source):
         raise ReadError("The path is empty. Name a file or a folder.")
     return _open_path(Path(os.path.expanduser(source)), source_name(source), opener, current_root())  # noqa: PTH111
@@ -73,7 +73,7 @@ def source_name(source: Any) -> str:
 
 
 def folder_around(node: Any) -> Folder | None:
-    """The folder that holds a root that was opened from disk, where there is one that may be read."""
+    """Open the parent folder of a tree that was read from disk. Return None if there is none that may be read."""
     if not isinstance(node, Tree) or node.location is None:
         return None
     parent, root = node.location.parent, current_root()
@@ -111,7 +111,7 @@ def open_file(file: File | Folder, text_options: TextOptions | None = None) -> N
 
 
 def _is_hdf5_on_disk(source: Any) -> bool:
-    """An h5py group that is open for reading is read from its file, lazily and with its attributes."""
+    """Tell whether `source` is a read-only h5py group, whose file can be reopened and read lazily."""
     h5py = sys.modules.get("h5py")
     if not (h5py and isinstance(source, h5py.Group) and source):
         return False
@@ -127,7 +127,7 @@ def _open_table(file: File, head: bytes, options: TextOptions) -> Node:
     if is_table(head) or options.encoding:
         return read_table(file, options)
     raise ReadError(
-        f"{file.name} is not a kind of file that holds a dataset, or its start is damaged. Open an HDF5, NumPy, "
+        f"{file.name} is not a kind of file that can be read, or its start is damaged. Open an HDF5, NumPy, "
         "pickle, torch, safetensors, MATLAB, Parquet, Arrow, CSV, JSON or xlsx file, or a folder or archive of them."
     )
 
@@ -157,7 +157,7 @@ def _open_zip(file: File, options: TextOptions, opener: Opener) -> Node:
 
 
 def _is_zipped_folder(members: Members) -> bool:
-    """A slash may also be part of an npz's key, as in `infos/goal`, but hardly of every key."""
+    """Tell a zipped folder from an npz. Some npz keys have a slash, as in `infos/goal`, but hardly all."""
     return all("/" in name for name in members)
 
 

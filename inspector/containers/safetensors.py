@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from inspector.containers.arrays import only_row
-from inspector.containers.files import File, cut_off, reading
+from inspector.containers.files import File, cut_off, wrap_errors
 from inspector.containers.folders import natural_key
 from inspector.containers.raw import raw_column
 from inspector.containers.tree import Lazy, Node, Tree
@@ -20,7 +20,7 @@ _TYPES = {"BOOL": ("?", 1), "BF16": ("bfloat16", 2)} | {
 
 def read_safetensors(file: File) -> Node:
     length = int.from_bytes(file.head(8), "little")
-    with reading(file, "a safetensors file"):
+    with wrap_errors(file, "a safetensors file"):
         if length > _MAX_HEADER_BYTES:
             raise ValueError("its header is too long")
         header = json.loads(file.read_at(8, length))
@@ -35,10 +35,10 @@ def read_safetensors(file: File) -> Node:
 
 
 def _array(file: File, start: int, entry: dict[str, Any]) -> Node:
-    with reading(file, "a safetensors file"):
+    with wrap_errors(file, "a safetensors file"):
         if entry["dtype"] not in _TYPES:
             raise ReadError(
-                f"{file.name} holds an array of type {entry['dtype']!r}. Save it as float32 or as integers."
+                f"{file.name} holds an array of unsupported type {entry['dtype']!r}. Save it as float32 or as integers."
             )
         (dtype, size), shape, (first, last) = (
             _TYPES[entry["dtype"]],

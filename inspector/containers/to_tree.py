@@ -1,4 +1,4 @@
-"""Objects, unpickled or alive, as plain data: arrays, lists, tuples, dicts, and a Tree for anything else.
+"""Objects, unpickled or in memory, as plain data: arrays, lists, tuples, dicts, and a Tree for anything else.
 
 The result has no cycles, and is within the limits on depth and size, so that any code can walk it.
 """
@@ -27,7 +27,7 @@ _PLAIN = {type(None), bool, int, float, complex, str, bytes, *(np.dtype(code).ty
 _CODE = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType)
 _DICTS = ("builtins.dict", "collections.OrderedDict", "collections.defaultdict")
 _FRAMES = ("pandas.DataFrame", "pandas.core.frame.DataFrame")
-_WRAPPED = (  # whose first argument is all that matters
+_WRAPPED = (  # calls that are replaced by their first argument
     "builtins.tuple",
     "builtins.list",
     "builtins.set",
@@ -42,28 +42,28 @@ _SMALL_PARTS, _SMALL_BYTES = 8, 1024  # their product in values stays below MAX_
 _MAX_KEY_CHARACTERS = 1000
 
 
-def settle(value: Any, name: str) -> Any:
+def to_plain(value: Any, name: str) -> Any:
     """Convert an object in memory to plain data. Its arrays are shared, not copied."""
     try:
-        return Settler(name).settle(value)
+        return Converter(name).convert(value)
     except InspectorError:
         raise
     except Exception as error:  # the object's own methods may raise anything
         raise ReadError(f"{name} cannot be read ({error}). Pass its arrays in a dict.") from error
 
 
-class Settler:
+class Converter:
     def __init__(self, name: str) -> None:
         self.name = name
-        # By id: the result, how many values and levels it holds, and the original, so that the id is not reused.
+        # id -> (result, value count, depth, original). Keeping the original stops its id from being reused.
         self._done: dict[int, tuple[Any, int, int, Any]] = {}
         self._repeated = self._distinct = self._deepest = 0
 
-    def settle(self, value: Any, depth: int = 0) -> Any:
+    def convert(self, value: Any, depth: int = 0) -> Any:
         if type(value) in _PLAIN:
             return value
         if depth < MAX_DEPTH and (size := _small_size(value)) is not None:
-            # Most of a list of steps. Remembering each would cost more than counting it as a repeat.
+            # The common case in a list of steps. Counting it as a repeat is cheaper than remembering its id.
             self._repeated += size
             if depth >= self._deepest:
                 self._deepest = depth + 1
@@ -83,7 +83,7 @@ class Settler:
             if depth > self._deepest:
                 self._deepest = depth
             return numbers
-        self._done[id(value)] = (None, 0, 0, value)  # what an object that holds itself finds
+        self._done[id(value)] = (None, 0, 0, value)  # a reference back to this object becomes None
         before, deepest, self._deepest = self._repeated + self._distinct, self._deepest, depth
         if type(value) is Record:
             result = self.record(value, _maker_name(value.maker), depth + 1)
@@ -104,7 +104,7 @@ class Settler:
             built = BUILDERS[maker](record)
             return self._array(built, depth) if type(built) is np.ndarray else built
         if maker in _WRAPPED:
-            return self.settle(args[0], depth) if args else []
+            return self.convert(args[0], depth) if args else []
         if maker in ("_codecs.encode", "builtins.bytes", "builtins.bytearray"):
             return bytes(as_bytes(record))
         if maker == "collections.deque":
@@ -114,7 +114,7 @@ class Settler:
             pairs = args[0] if args and type(args[0]) is list else ()  # as Python 2 wrote them
             return self._dict(record.entries.items() if record.entries else pairs, depth)
         if maker == "torch._tensor._rebuild_from_type_v2":
-            return self.settle(Record(args[0], args[2]), depth)
+            return self.convert(Record(args[0], args[2]), depth)
         if maker == "copyreg._reconstructor":
             return self._instance(_from_old_protocol(record), depth)
         if maker.startswith(("cloudpickle.", "ray.cloudpickle.", "dill.")):
@@ -142,7 +142,7 @@ class Settler:
     def _attributes(self, state: Any, depth: int) -> dict[str, Any]:
         if type(state) is tuple and len(state) == 2 and type(state[1]) is dict and type(state[0]) in _ATTRIBUTES:
             state = (state[0] or {}) | state[1]  # __dict__ and __slots__
-        state = self.settle(state, depth - 1)
+        state = self.convert(state, depth - 1)
         return state if isinstance(state, dict) else {} if state is None else {"state": state}
 
     def _value(self, value: Any, depth: int) -> Any:
@@ -159,7 +159,7 @@ class Settler:
         if type(value) is deque:
             return Items(self._all(value, depth), "deque", value.maxlen)
         if isinstance(value, Enum):
-            return self.settle(value.value, depth)
+            return self.convert(value.value, depth)
         if isinstance(value, str | np.dtype):
             return str(value)
         if isinstance(value, _CODE):
@@ -183,21 +183,21 @@ class Settler:
         record.state = state
         record.items = list(value) if isinstance(value, list | deque) else None
         record.entries = dict(value) if isinstance(value, dict) else None
-        if isinstance(settled := self._instance(record, depth), Tree):
-            settled.alive = value
-        return settled
+        if isinstance(converted := self._instance(record, depth), Tree):
+            converted.instance = value
+        return converted
 
     def _all(self, values: Any, depth: int) -> list[Any]:
         self._distinct += len(values)
-        return [value if type(value) in _PLAIN else self.settle(value, depth) for value in values]
+        return [value if type(value) in _PLAIN else self.convert(value, depth) for value in values]
 
     def _dict(self, pairs: Any, depth: int) -> dict[str, Any]:
-        settled = {
-            key if type(key) is str else _key_text(self.settle(key, depth)): self.settle(value, depth)
+        converted = {
+            key if type(key) is str else _key_text(self.convert(key, depth)): self.convert(value, depth)
             for key, value in pairs
         }
-        self._distinct += len(settled)
-        return settled
+        self._distinct += len(converted)
+        return converted
 
     def _array(self, array: Array, depth: int) -> Any:
         if array.dtype.kind != "O":
@@ -207,8 +207,8 @@ class Settler:
             return items[0]
         if not items:
             return []
-        settled = np.fromiter(items, object, len(items)).reshape(array.shape)
-        return settled if all(type(item) is str for item in items) else settled.tolist()
+        converted = np.fromiter(items, object, len(items)).reshape(array.shape)
+        return converted if all(type(item) is str for item in items) else converted.tolist()
 
 
 def _small_size(value: Any) -> int | None:
@@ -241,14 +241,14 @@ def _is_mapping(value: Any, state: Any) -> bool:
     return not any(isinstance(part, dict) and list(part) == list(value) for part in public)
 
 
-def _dill_array(settler: Settler, record: Record, depth: int) -> Any:
+def _dill_array(converter: Converter, record: Record, depth: int) -> Any:
     array = Record(*record.args[:2])
     array.state = record.args[2]
-    return settler.settle(array, depth)
+    return converter.convert(array, depth)
 
 
 def _from_old_protocol(record: Record) -> Record:
-    """Protocols 0 and 1 make an instance from its class, a built-in base, and the base's value."""
+    """Normalise an instance from pickle protocols 0 and 1, which store (class, built-in base, base's value)."""
     maker, _, base = record.args
     instance = Record(maker, base if type(base) is tuple else (), True)
     instance.state = record.state
@@ -258,11 +258,11 @@ def _from_old_protocol(record: Record) -> Record:
 
 
 def _maker_name(maker: Any) -> str:
-    """cloudpickle and dill write a class that was defined in a script out in full, with its name as an argument."""
+    """Name a class or function. For a class from a script, cloudpickle and dill pass the name as an argument."""
     if isinstance(maker, str):
         return str(maker)
     if type(maker) is not Record or type(maker.args) is not tuple:
-        raise TypeError("something that is no class or function is called")
+        raise TypeError("it calls something that is not a class or a function")
     return next((f"__main__.{arg}" for arg in maker.args if type(arg) is str), "function")
 
 

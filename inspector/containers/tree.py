@@ -30,8 +30,8 @@ class Items(list[Any]):
 class Tree(Mapping[str, Any]):
     """Named children, each a Node: a folder, an archive, a group, a dict, an object's attributes or a table."""
 
-    location: Path | None = None  # of a root that was opened from disk, whose neighbours a format may need
-    alive: Any = None  # the object in memory that this stands for, whose data may be behind its methods
+    location: Path | None = None  # set on a root that was opened from disk, so that formats can find sibling files
+    instance: Any = None  # the original in-memory object, for formats that must call its methods
 
     def __init__(
         self, children: Mapping[str, "Node | Lazy"], kind: str = "", attrs: Mapping[str, Any] | None = None
@@ -56,7 +56,7 @@ class Tree(Mapping[str, Any]):
         return len(self._children)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "alive"}
+        return {name: value for name, value in vars(self).items() if name != "instance"}
 
     def __repr__(self) -> str:
         return f"Tree({self.kind!r}, {len(self):,} entries)"

@@ -17,7 +17,7 @@ _WEB = ("http://", "https://")
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*(<!--.*-->\s*)?<(!doctype html|html|head)\b", re.IGNORECASE | re.DOTALL)
 _HEAD_BYTES = 4096
 _UNSENDABLE = re.compile(r'[^!-~]|["<>]|%(?![0-9A-Fa-f]{2})')
-_PATIENCE_SECONDS = 60  # of silence; a download that keeps going may take any time
+_PATIENCE_SECONDS = 60  # without any data; a download that keeps going may take any time
 
 
 def is_url(source: object) -> bool:

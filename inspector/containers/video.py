@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_pixels
 from inspector.core.column import Column
@@ -26,7 +26,7 @@ def require_decoder() -> Any:
 
 
 def frame_size(file: File) -> tuple[int, int]:
-    with reading(file, "a video"):
+    with wrap_errors(file, "a video"):
         stream = _decoder(file).stream
         shape = (stream.height, stream.width)
     require_pixels(shape[0] * shape[1], file.name)
@@ -53,7 +53,7 @@ class VideoColumn(Column):
         out, seconds = np.empty((len(rows), *self.row_shape), self.dtype), self.seconds.take(rows)
         for number, places in group_places(self.numbers.take(rows)):
             file = self.files[number]
-            with reading(file, "a video"), (decoder := _decoder(file)).lock:
+            with wrap_errors(file, "a video"), (decoder := _decoder(file)).lock:
                 for place in places[np.argsort(seconds[places], kind="stable")].tolist():
                     out[place] = self._pixels(
                         decoder.frame_at(float(seconds[place]), self.tolerance), file, seconds[place]

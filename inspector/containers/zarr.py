@@ -12,7 +12,7 @@ import numpy as np
 
 from inspector.containers.arrays import as_text, column_node, only_row
 from inspector.containers.compression import Unpacked
-from inspector.containers.files import File, MemoryFile, reading
+from inspector.containers.files import File, MemoryFile, wrap_errors
 from inspector.containers.folders import Folder
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_instructions, require_memory, require_plausible
@@ -23,10 +23,10 @@ from inspector.core.errors import ReadError, import_extra
 from inspector.core.indices import Array
 
 _BLOCK_BYTES = 2**20  # small chunks are read together, since each call of the library costs about a millisecond
-_CHUNK_COST = 1000  # that of reading an absent chunk, in pickle instructions
+_CHUNK_COST = 1000  # the cost of reading an absent chunk, in pickle instructions
 _STREAM_CODECS = {"zlib": "zlib", "gzip": "gzip", "bz2": "bz2", "lzma": "xz", "zstd": "zstd"}
-_STATED_SIZE = {"blosc": slice(4, 8), "lz4": slice(0, 4)}  # where a chunk's header has it
-# Metadata names its codecs, and the library would import any that is installed. One of those unpickles.
+_STATED_SIZE = {"blosc": slice(4, 8), "lz4": slice(0, 4)}  # the header bytes that give a chunk's unpacked size
+# Only these codecs are allowed: zarr would import any that the metadata names, including one that unpickles.
 _CODECS = {
     *_STREAM_CODECS,
     *_STATED_SIZE,
@@ -39,16 +39,14 @@ _CODECS = {
 def read_zarr(folder: Folder) -> Node:
     name = next(name for name in ("zarr.json", ".zarray", ".zgroup") if folder.is_file(name))
     file = folder.file(name)
-    with reading(file, "zarr metadata"):
+    with wrap_errors(file, "zarr metadata"):
         metadata = json.loads(file.read_bytes())
         if "shape" not in metadata:
             members = [member for member in folder if not folder.is_file(member)]
             return Tree({member: Lazy(partial(folder.node, member)) for member in members}, "zarr")
         codecs = set(_codecs(metadata))
         if unknown := sorted(codecs - _CODECS):
-            raise ReadError(
-                f"{folder.name} is encoded with {unknown[0]}, which is not read. Save it with Blosc or zstd."
-            )
+            raise ReadError(f"{folder.name} uses the unsupported codec {unknown[0]}. Save it with Blosc or zstd.")
         node = column_node(ZarrColumn(folder, file, codecs))
         return node if metadata["shape"] else only_row(node)
 
@@ -72,7 +70,7 @@ class ZarrColumn(BlockColumn):
 
     def decode(self, block: int) -> Array:
         start, stop = self.offsets[block : block + 2].tolist()
-        with reading(self.metadata, "a zarr array"):
+        with wrap_errors(self.metadata, "a zarr array"):
             array = self._array()
             rows = np.asarray(array[start:stop] if array.shape else array[...]).reshape(stop - start, *self.row_shape)
         return as_text(rows) if self.dtype.kind == "O" else rows
@@ -95,7 +93,7 @@ class ZarrColumn(BlockColumn):
 
 
 class _Chunks(Mapping[str, Any]):
-    """What a memory store asks of its dict."""
+    """A folder's chunk files, as the dict behind a zarr MemoryStore."""
 
     def __init__(self, folder: Folder, buffer_class: Any) -> None:
         self.folder, self.buffer_class = folder, buffer_class
@@ -117,7 +115,7 @@ class _Chunks(Mapping[str, Any]):
 
 
 def _unpacks_past(data: bytes, codecs: set[str], limit: int) -> bool:
-    """The library would unpack all of it before it compares the size."""
+    """Tell whether a chunk unpacks to more than `limit` bytes. zarr would unpack it all before checking."""
     if len(used := codecs & {*_STREAM_CODECS, *_STATED_SIZE}) != 1:
         return False
     if (codec := used.pop()) in _STATED_SIZE:
@@ -128,7 +126,7 @@ def _unpacks_past(data: bytes, codecs: set[str], limit: int) -> bool:
 
 
 def _codecs(metadata: Mapping[str, Any]) -> Iterator[str]:
-    """Those of either format, and those inside shards."""
+    """Yield the codec names in zarr 2 or 3 metadata, including the codecs inside shards."""
     listed = [codec for key in ("filters", "codecs", "index_codecs") for codec in metadata.get(key) or ()]
     for codec in filter(None, [metadata.get("compressor"), *listed]):
         names = [codec] if isinstance(codec, str) else [codec[key] for key in ("id", "name") if key in codec]

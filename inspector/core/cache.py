@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 CACHE_BYTES = 256 * 2**20
 _JOINED_BYTES = CACHE_BYTES // 2  # the largest column that is kept as one array
-_JOINED_SHARE = 0.75  # of its blocks, which one gather must touch
-_ENTRY_BYTES = 512  # the bookkeeping of one entry, so that countless tiny ones are bounded too
+_JOINED_SHARE = 0.75  # the blocks are joined once a single gather touches this share of them
+_ENTRY_BYTES = 512  # charged per entry, so that the number of tiny entries is bounded too
 
 
 class SharedCache:

@@ -66,7 +66,7 @@ class Column(ABC):
 
     @property
     def is_numeric(self) -> bool:
-        """Whether it holds numbers or booleans, and not text."""
+        """Whether the column holds numbers or booleans, and not text."""
         return self.dtype.kind in "biuf"
 
     def chunks(self, max_bytes: int = CHUNK_BYTES) -> Iterator[tuple[int, Array]]:

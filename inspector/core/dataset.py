@@ -64,7 +64,7 @@ class Dataset:
     sources: tuple[str, ...]
     source_numbers: Indices  # (E,), positions in `sources`
     source_episodes: Indices  # (E,), each episode's number in its source
-    source_paths: tuple[str, ...] = ()  # absolute, so that an export spares them from any working directory
+    source_paths: tuple[str, ...] = ()  # absolute, so that exports can refuse to overwrite them
 
     metadata: Metadata = field(default_factory=Metadata)
     assumptions: tuple[Any, ...] = ()  # an Assumption for each guess made while loading; plain text becomes one
@@ -91,7 +91,7 @@ class Dataset:
         source: str = IN_MEMORY,
         source_rows: Column | None = None,
     ) -> "Dataset":
-        """One source's dataset from columns in time order. Final observations default to the stored next ones."""
+        """Build a dataset from one source's time-ordered columns. Final observations default to stored next ones."""
         n_episodes, stored = len(cuts.end_codes), stored or Stored()
         if final_observations is None and stored.next_observations is not None:
             final_observations = rows_view(stored.next_observations, cuts.offsets[1:] - 1)
@@ -215,7 +215,7 @@ class Dataset:
         return self.end_codes == End(end).code
 
     def require_rewards(self, purpose: str) -> Column:
-        """The rewards, for a purpose that reads like "Computing returns"."""
+        """Return the rewards, or raise an error that starts with `purpose`, such as "Computing returns"."""
         if self.rewards is None:
             raise InspectorError(
                 f"{purpose} needs rewards, and this dataset has none. If the source holds them, name them in `fields`."
@@ -223,7 +223,7 @@ class Dataset:
         return self.rewards
 
     def require_actions(self, purpose: str) -> Nested[Column]:
-        """Give the actions, for a purpose that reads like "Minari"."""
+        """Return the actions, or raise an error that starts with `purpose`, such as "Minari"."""
         if self.actions is None:
             raise InspectorError(f"{purpose} needs actions, and this dataset has none.")
         return self.actions
@@ -313,7 +313,7 @@ class Dataset:
     def regroup(
         self, rows: Indices | None, cuts: Cuts, final_observations: Nested[Column] | None, has_final: Mask, note: str
     ) -> "Dataset":
-        """A view of these rows (None for all) cut into new episodes, each with the origin of its first step."""
+        """Cut `rows` (None for all) into new episodes, as a view. Each episode takes its first step's origin."""
         firsts = cuts.offsets[:-1] if rows is None else rows[cuts.offsets[:-1]]
         return self._view(
             lambda column: column if rows is None else Rows(column, rows),
@@ -329,7 +329,7 @@ class Dataset:
 
         if not isinstance(other, Dataset):
             return NotImplemented
-        # An empty one, such as that of a new Buffer, has no shapes to agree on.
+        # An empty dataset, such as a new Buffer's, has no shapes for `merge` to compare.
         return merge([ds for ds in (self, other) if ds.n_episodes] or [self])
 
     def __len__(self) -> int:
@@ -384,7 +384,7 @@ def require_dataset(ds: object) -> None:
 
 
 class Collector(ABC):
-    """Something that steps are added to. `load` takes a snapshot of it."""
+    """A growing store of steps, such as a Buffer. `load` takes a snapshot by calling `dataset`."""
 
     @abstractmethod
     def dataset(self) -> Dataset: ...

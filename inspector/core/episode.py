@@ -37,7 +37,7 @@ class End(StrEnum):
 
     @property
     def code(self) -> int:
-        """Its number in arrays of ends, which is its position in ENDS."""
+        """The end's integer code, which is its position in ENDS."""
         return list(End).index(self)
 
 
@@ -63,7 +63,7 @@ class Origins(Sequence[Origin]):
         return len(self.episodes)
 
     def __getitem__(self, index: Any) -> Any:
-        """One Origin, or the Origins of a slice, indices or a mask."""
+        """Return one Origin for an integer, or Origins for a slice, indices or a mask."""
         i = as_indices(index, len(self), "episode")
         if i.ndim:
             return Origins(self.sources, self.source_numbers[i], self.episodes[i], self.rows[i])

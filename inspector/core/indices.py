@@ -1,4 +1,4 @@
-"""Index arithmetic on runs of rows."""
+"""Index arithmetic on runs: ranges of consecutive rows, such as episodes."""
 
 from typing import Any, TypeAlias
 

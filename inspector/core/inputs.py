@@ -32,9 +32,9 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def as_columns(value: Any, name: str, n_rows: Collection[int] = ()) -> Nested[Column]:
-    """Dicts stay dicts, and tuples become dicts keyed "0", "1", whether they are around the steps or inside each.
+    """Convert one field to columns. Dicts stay dicts, and tuples become dicts keyed "0", "1", and so on.
 
-    `n_rows` are the lengths that would fit the other fields, which tell a sequence of parts from one of steps.
+    `n_rows` are the lengths that would fit the other fields, used to tell a tuple observation from a list of steps.
     """
     if isinstance(value, Column):
         return value
@@ -73,7 +73,7 @@ def as_parts(step: Any) -> Any:
 
 
 def as_scalars(value: Any, name: str) -> Column:
-    """One number a step, from shape (N,) or (N, 1)."""
+    """Convert a field of shape (N,) or (N, 1) to a numeric column of shape (N,)."""
     column = as_columns(list(value) if isinstance(value, tuple) else value, name)
     if isinstance(column, dict) or not column.is_numeric:
         raise MappingError(f"{name} does not hold plain numbers. Give it one number per step.")
@@ -93,7 +93,7 @@ def as_flags(value: Any, name: str) -> Mask:
 
 
 def count_rows(columns: dict[str, Nested[Column]], where: str = "") -> int:
-    """The length that all of these columns share."""
+    """Return the columns' common length. Raise MappingError if their lengths differ."""
     lengths = {name: len(column) for key, value in columns.items() for name, column in leaves(value, key)}
     if len(set(lengths.values())) != 1:
         listing = ", ".join(f"{name} has {n:,}" for name, n in lengths.items()) or "there are no arrays"
@@ -106,7 +106,7 @@ def _is_chat(step: Any) -> bool:
 
 
 def _holds_chats(steps: Any) -> bool:
-    """Judge by the first step that is not an empty list, since a conversation may start with no message."""
+    """Tell whether the steps are chat messages. Skip empty lists, since a conversation may start empty."""
     return _is_chat(next((step for step in steps if not isinstance(step, list) or step), None))
 
 
@@ -120,7 +120,7 @@ def _is_filled_list(value: Any) -> bool:
 
 
 def _holds_parts(items: Any, n_rows: Collection[int]) -> bool:
-    """A tuple of arrays is usually parts, but `zip(*steps)` gives one of steps. With a list it is the reverse."""
+    """Tell whether `items` are the parts of a tuple observation, or steps. If in doubt, only a tuple is parts."""
     if not all(getattr(item, "ndim", 0) for item in items):
         return False
     shapes = {tuple(item.shape) for item in items}

@@ -11,7 +11,7 @@ from inspector.core.column import CHUNK_BYTES, ArrayColumn, Column
 from inspector.core.indices import Array, Indices, expand_runs, offsets_of, run_of
 from inspector.core.nested import Nested, map_leaves
 
-# From this many bytes a run, copying slices beats a gather by index: from an array, and from any column.
+# Bytes per run above which slicing beats an index gather: for an in-memory array, and for any other column.
 _SLICE_BYTES, _READ_BYTES = 3 * 2**10, 16 * 2**10
 
 
@@ -30,7 +30,7 @@ class Rows(Column):
 
 
 class Runs(Column):
-    """Runs of `base` end to end: run r begins at `starts[r]` there, and at `offsets[r]` here."""
+    """Row ranges ("runs") of `base`, concatenated. Run r starts at `starts[r]` in `base`, and at `offsets[r]` here."""
 
     def __init__(self, base: Column, starts: Indices, offsets: Indices) -> None:
         super().__init__((offsets[-1], *base.row_shape), base.dtype)
@@ -66,7 +66,7 @@ class Repeated(Column):
 
 
 class PartedColumn(Column):
-    """Parts end to end, each asked for only when it is read. Part p is rows offsets[p]..offsets[p+1]-1."""
+    """Lazily opened columns, concatenated. `part(p)` gives the rows offsets[p]..offsets[p+1]-1."""
 
     def __init__(self, offsets: Indices, row_shape: tuple[int, ...], dtype: Any) -> None:
         super().__init__((offsets[-1], *row_shape), dtype)
@@ -92,7 +92,7 @@ class PartedColumn(Column):
 
 
 class Joined(PartedColumn):
-    """Columns of one row shape end to end, in the dtype that holds them all."""
+    """Columns of the same row shape, concatenated in their common dtype."""
 
     def __init__(self, parts: Sequence[Column]) -> None:
         dtype = np.result_type(*{part.dtype for part in parts})
@@ -104,7 +104,7 @@ class Joined(PartedColumn):
 
 
 class Mapped(Column):
-    """`function(*rows of the bases)`, row for row. It must be picklable, and must not change its arguments."""
+    """`function` applied lazily to the rows of `bases`. The function must pickle, and must not change its inputs."""
 
     def __init__(self, function: Callable[..., Array], bases: Sequence[Column], row_shape: Any, dtype: Any) -> None:
         super().__init__((len(bases[0]), *row_shape), dtype)
@@ -129,7 +129,7 @@ class _MergedAxes(Column):
         out = np.empty((len(rows), *self.row_shape), self.dtype)
         outer, inner = np.divmod(rows, max(1, self.base.shape[1]))
         needed, rank = np.unique(outer, return_inverse=True)
-        # One outer row holds many of ours, so only a bounded number of them is read at a time.
+        # One row of `base` holds many merged rows, so read a bounded number of base rows at a time.
         size = max(1, CHUNK_BYTES // max(1, self.base.row_bytes))
         for piece, places in group_places(rank // size):
             block = self.base.take(needed[piece * size : (piece + 1) * size])
@@ -138,7 +138,7 @@ class _MergedAxes(Column):
 
 
 class SplitRows(Column):
-    """Shape (A * B, ...) as (A, B, ...)."""
+    """A view of shape (A * B, ...) as (A, B, ...), where B is `width`."""
 
     def __init__(self, base: Column, width: int) -> None:
         super().__init__((len(base) // width, width, *base.row_shape), base.dtype)
@@ -155,7 +155,7 @@ class SplitRows(Column):
 
 def read_runs(column: Column, starts: Indices, counts: Indices) -> Array:
     """Read `counts[r]` rows from each `starts[r]`, end to end, into a new array."""
-    column, starts = beneath_runs(column, starts, counts)
+    column, starts = runs_in_base(column, starts, counts)
     n_rows = int(counts.sum())
     run_bytes = n_rows * column.row_bytes / max(1, len(starts))
     if run_bytes < _SLICE_BYTES:
@@ -171,8 +171,8 @@ def read_runs(column: Column, starts: Indices, counts: Indices) -> Array:
     return copy(column) if run_bytes >= _READ_BYTES else column.take(expand_runs(starts, counts))
 
 
-def beneath_runs(column: Column, starts: Indices, counts: Indices) -> tuple[Column, Indices]:
-    """Find these runs in the column beneath a selection, which would otherwise search for every row."""
+def runs_in_base(column: Column, starts: Indices, counts: Indices) -> tuple[Column, Indices]:
+    """Translate runs of a `Runs` view into runs of its base column, which saves a binary search per row."""
     while isinstance(column, Runs):
         runs = np.minimum(run_of(column.offsets, starts), len(column.starts) - 1)
         if (starts + counts > column.offsets[runs + 1]).any():

@@ -58,7 +58,7 @@ class Panel(NamedTuple):
 def cells_figure(
     panels: Sequence[Panel], x_title: str, columns: slice = slice(None), row_pixels: int = 22, numbers_up_to: int = 22
 ) -> go.Figure:
-    """These columns of the panels. A cell shows its number if there are no more columns than `numbers_up_to`."""
+    """Draw `columns` of the panels as stacked heatmaps. Cells show their numbers up to `numbers_up_to` columns."""
     first, stop, _ = columns.indices(max(panel.start + panel.values.shape[1] for panel in panels))
     gaps = [(_TITLE_PIXELS if panel.title else 0 if panel.joins else _GAP_PIXELS) / row_pixels for panel in panels]
     total = sum(gaps) + sum(len(panel.values) for panel in panels)
@@ -114,7 +114,7 @@ def short_number(value: float) -> str:
 def _heatmaps(
     panel: Panel, columns: slice, place: dict[str, Any], colors: dict[str, Any], numbered: bool
 ) -> list[dict[str, Any]]:
-    """One for the real cells and a clear one for the padding, each with gaps where the other has values."""
+    """Build two heatmap traces: one for the real cells, and a transparent one for the padding."""
     values, real = panel.values[:, columns], panel.real[:, columns]
     numbers = values.astype(np.result_type(values.dtype, np.float32))
     finite, gap = np.isfinite(numbers), int(values.shape[1] <= _GRID_COLUMNS)
@@ -141,7 +141,7 @@ def _heatmaps(
 
 
 def _colors(panel: Panel, numbered: bool) -> dict[str, Any]:
-    """From the whole panel, so that they stay the same as its columns are paged through."""
+    """Choose the colour scale from the whole panel, so that it stays the same while paging through columns."""
     if panel.is_mask:
         return _scale([[0, style.SEQUENTIAL[0][1]], [1, style.ACCENT]], 0, 1)
     if panel.is_label and numbered:

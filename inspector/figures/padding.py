@@ -89,7 +89,7 @@ def polarity(true_on: str, dtype: np.dtype[Any]) -> str:
 
 
 def padding_figure(view: PadView, names: Sequence[str] | None = None, entry: int = 0, start: int = 0) -> go.Figure:
-    """The mask above these fields, by default the first. Of a vector, it draws this entry."""
+    """Draw the mask above the fields `names`, by default the first. For a vector field, draw dimension `entry`."""
     panels = [view.mask]
     for name in list(view.fields)[:1] if names is None else names:
         shown = view.fields[name]
@@ -128,7 +128,7 @@ def waste_figure(boundaries: Sequence[int], shuffled: Array, by_length: Array, c
 
 
 def doubling_axes(sizes: Sequence[int], chosen: int | None) -> dict[str, Any]:
-    """The layout for shares against sizes that double, with a line at the size in use."""
+    """Build the layout for percentages against sizes on a log axis, with a line at the `chosen` size."""
     line = {"color": style.GREY, "dash": "dot", "width": 1}
     mark = {"type": "line", "x0": chosen, "x1": chosen, "y0": 0, "y1": 1, "yref": "paper", "line": line}
     return {

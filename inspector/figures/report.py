@@ -46,7 +46,7 @@ def report_html(ds: Dataset, title: str | None = None, report: Report | None = N
 
 
 def _section(title: str, make: Callable[..., Iterator[str]], *arguments: Any) -> list[str]:
-    """A section that this data does not allow says why, and the others are still written."""
+    """Render one section. If the data does not allow it, show the reason instead of failing the whole report."""
     try:
         return [html.heading(title), *make(*arguments)]
     except InspectorError as error:

@@ -198,7 +198,7 @@ def _kinds_of_cells(window: Window, span: Any, burn_in: int) -> dict[str, Indice
 
 
 def _panels(window: Window, first_entry: int, names: Collection[str] | None) -> dict[tuple[str, int], Panel]:
-    """By role, and by their order within it."""
+    """Build a heatmap panel for each array of the window, keyed by role and by position within the role."""
     panels, batch, spans = dict[tuple[str, int], Panel](), window.batch, window.rows.spans
     # A mask of one key has no offsets of its own, and shares that key's cells.
     starts = {id(batch.cells[key]): spans[role].offsets[0] for key, role in batch.roles.items() if role in spans}

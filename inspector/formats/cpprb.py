@@ -19,11 +19,11 @@ NAME = "cpprb"
 
 
 def matches(tree: Tree) -> bool:
-    return {"safe", "data", "Nstep", "cache", "next_of"} <= tree.keys() or hasattr(tree.alive, "get_all_transitions")
+    return {"safe", "data", "Nstep", "cache", "next_of"} <= tree.keys() or hasattr(tree.instance, "get_all_transitions")
 
 
 def layout(tree: Tree, options: Options) -> Layout:
-    buffer = None if "safe" in tree else tree.alive
+    buffer = None if "safe" in tree else tree.instance
     if buffer.is_Nstep() if buffer is not None else tree["Nstep"] is True:
         raise MappingError(
             "Its rows are n-step transitions, whose rewards are sums, so returns would come out too large. "

@@ -41,7 +41,7 @@ def matches(tree: Tree) -> bool:
     if tree.kind == "hdf5":
         first = next(iter(tree), "")
         return first.startswith("episode_") and has(tree[first], "terminations") and "id" in tree[first].attrs
-    return _is_episode(tree) or (tree.kind.startswith("minari.") and hasattr(tree.alive, "episode_indices"))
+    return _is_episode(tree) or (tree.kind.startswith("minari.") and hasattr(tree.instance, "episode_indices"))
 
 
 def matches_list(items: Sequence[Any]) -> bool:
@@ -53,8 +53,8 @@ def layout(node: Any, options: Options) -> Layout:
         episodes = Tree({f"episode {at}": item for at, item in enumerate(node if is_list(node) else [node])})
         return _layout(episodes, list(episodes), _stated(folder_around(folder_around(node)), episodes), whole=False)
     chosen = None
-    if node.alive is not None:  # a MinariDataset, which may be a selection
-        node, chosen = open_source(node.alive.storage.data_path), node.alive.episode_indices
+    if node.instance is not None:  # a MinariDataset, which may be a selection
+        node, chosen = open_source(node.instance.storage.data_path), node.instance.episode_indices
     stated = _stated(node if isinstance(node, Folder) else folder_around(node), node)
     if isinstance(node, Folder) and node.is_file("main_data.hdf5"):
         node = node["main_data.hdf5"]

@@ -161,7 +161,7 @@ def _content(node: Any) -> tuple[Any, _Written | None]:
 def _shared_number(owner: Any, name: str) -> int | None:
     """Read a counter: a property of a live object, `_NAME` in a state dict, or `NAME__context` in a pickle."""
     saved = [owner.get(key) for key in (f"_{name}", f"{name}__context")] if isinstance(owner, Mapping) else []
-    values = [getattr(getattr(owner, "alive", None), f"_{name}", None), *saved]
+    values = [getattr(getattr(owner, "instance", None), f"_{name}", None), *saved]
     return next((value for value in values if isinstance(value, int)), None)
 
 

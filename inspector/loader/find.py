@@ -1,4 +1,4 @@
-"""Where in a tree the steps are: at its root, in one subtree, or in many that are alike."""
+"""Find where in a tree the steps are: at the root, in one subtree, or in many similar subtrees."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,8 +25,8 @@ from inspector.loader.structure import Rating, are_column_tuples, holds_step_rec
 SPLITS = frozenset({"train", "training", "val", "valid", "validation", "dev", "test", "eval"})
 _DEEPEST = 12  # a buffer in a checkpoint in a zipped folder lies about 6 deep
 _FRUITLESS_VISITS = 5_000  # a folder of unrelated files, or a large model, is given up after this many nodes
-_EACH_UP_TO = 64  # among more siblings that are named alike, a few stand for all
-_NAMED_EPISODES = 4  # more subtrees than this are episodes with names, not rival datasets
+_EACH_UP_TO = 64  # if more siblings than this have similar names, only a sample is searched
+_NAMED_EPISODES = 4  # more subtrees than this are taken as named episodes, not as separate datasets
 
 Path = tuple[str, ...]
 
@@ -38,8 +38,8 @@ class Place(NamedTuple):
     path: Path
     rating: Rating
     producer: ModuleType | None = None  # None for home-made data
-    as_columns: bool = False  # a tuple whose items are whole fields, as its siblings show
-    source: str = ""  # where each of several sources is a place, its name
+    as_columns: bool = False  # whether the node is a tuple of whole fields, judging by its siblings
+    source: str = ""  # the source's name, if several sources are loaded together
 
     @property
     def node(self) -> Any:
@@ -60,13 +60,13 @@ class Place(NamedTuple):
 
 
 def locate(root: Any, options: Options, notes: list[str]) -> list[Place]:
-    """Find the places that together are the dataset."""
-    if options.key is not None and (claim := _claim_on_key(root, options)):
+    """Find the subtrees that together hold the dataset's steps."""
+    if options.key is not None and (claim := _format_using_key(root, options)):
         return [claim]
     search, path = Search(root, options, notes), () if options.key is None else _path_of(root, options.key)
     places = search.find(path, descend(root, path))
     if places and places[0].rating > Rating.HINT:
-        _check_rivals(places, len(path), notes)
+        _join_or_ask(places, len(path), notes)
         return places
     if options.format not in (None, GENERIC):
         raise UnmappedError(f"`format` is {options.format}, but it is not laid out that way. Leave `format` out.")
@@ -82,7 +82,7 @@ def locate(root: Any, options: Options, notes: list[str]) -> list[Place]:
 
 
 def passed_over(places: Sequence[Place]) -> dict[str, str]:
-    """List what lies beside the places, or beside the groups that lead to them, with the reason to leave it out."""
+    """Map the path of each sibling of the places, or of their ancestors, to the reason why it is left out."""
     taken = {place.path[: end + 1] for place in places for end in range(len(place.path))}
     above = {place.path[:end] for place in (places[0], places[-1]) for end in range(len(place.path))}
     others = ((*path, name) for path in sorted(above) for name in _keys(descend(places[0].root, path)))
@@ -105,7 +105,7 @@ class Search:
         self.column_tuples: dict[tuple[Path, str, Path], bool] = {}
 
     def find(self, path: Path, node: Any) -> list[Place]:
-        """List the best places at or below this node, which are all of one rating."""
+        """List the best-rated places at or below this node."""
         options = self.options
         if options.format != GENERIC and (producer := producer_of(node, options)):
             return [Place(self.root, path, Rating.PRODUCER, producer)]
@@ -117,19 +117,19 @@ class Search:
             below = self._below(path, node)
         self.fruitless += own < Rating.UNNAMED and _best(below) < Rating.UNNAMED
         if own > Rating.NOTHING and own >= _best(below):
-            del self.notes[n_notes:]  # they tell of a reading that is not taken
+            del self.notes[n_notes:]  # drop the notes about the children, which are not used
             self.fruitless = fruitless if own >= Rating.UNNAMED else self.fruitless  # or later episodes would be lost
             return [Place(self.root, path, own, None, as_columns)]
         return below
 
     def _is_among_column_tuples(self, path: Path) -> bool:
-        """Judge once for all that lie at the same place in siblings, such as `3` and `4`, or `3/steps`, `4/steps`."""
+        """Tell whether this path and its like in siblings (`3/steps`, `4/steps`) are tuples of whole fields."""
         for at in range(len(path))[:-3:-1]:
             above, kin, inner = key = path[:at], family(path[at]), path[at + 1 :]
             if key not in self.column_tuples:
                 parent, alike = descend(self.root, above), []
                 for name in _keys(parent):
-                    with suppress(InspectorError, LookupError, TypeError, ValueError):  # it has no such place
+                    with suppress(InspectorError, LookupError, TypeError, ValueError):  # this sibling lacks the path
                         alike += [descend(parent, (name, *inner))] if family(name) == kin else []
                 self.column_tuples[key] = are_column_tuples(list(filter(is_list, alike)), self.options)
             if self.column_tuples[key]:
@@ -146,7 +146,7 @@ class Search:
             families.setdefault("#" if is_list(node) else family(name), []).append(name)
         results = {name: result for names in families.values() for name, result in self._family(path, node, names)}
         best = _best([one for found, _ in results.values() for one in found[:1]])
-        # Where one file is a producer's, plain steps in its numbered siblings still belong to the dataset.
+        # If one file has a library's format, its numbered siblings with plain steps still belong to the dataset.
         kept = {name: own for name, (own, _) in results.items() if own and own[0].rating >= min(best, Rating.STEPS)}
         if best == Rating.PRODUCER:
             claimed = {family(name) for name, found in kept.items() if found[0].rating == best}
@@ -154,7 +154,7 @@ class Search:
         if best == Rating.HINT and len(families) > 1:  # a bare array beside others is one field, not the steps
             kept = {name: found for name, found in kept.items() if isinstance(found[0].node, Mapping)}
         if best >= Rating.UNNAMED:
-            self._account_for_the_rest(path, node, kept, {n: r[1] for n, r in results.items() if n not in kept})
+            self._report_skipped_siblings(path, node, kept, {n: r[1] for n, r in results.items() if n not in kept})
         return [one for name in sorted(kept, key=natural_key) for one in kept[name]]
 
     def _family(self, path: Path, node: Any, names: list[str]) -> list[tuple[str, tuple[list[Place], Any]]]:
@@ -179,14 +179,14 @@ class Search:
             return [], error
         return self.find((*path, name), child), None
 
-    def _account_for_the_rest(
+    def _report_skipped_siblings(
         self, path: Path, node: Any, kept: Mapping[str, Any], rest: Mapping[str, InspectorError | None]
     ) -> None:
-        """Stop at, or point out, a sibling that looks like the ones with steps."""
+        """Report similarly named siblings that gave no steps: raise their read error, or note them as left out."""
         families = {family(name) for name in kept}
         suffixes = {PurePosixPath(name).suffix for name in kept} - {""} if isinstance(node, Folder) else set()
         alike = [name for name in rest if family(name) in families or PurePosixPath(name).suffix in suffixes]
-        # Beside a numbered series, a file of another name is no part of it, whatever its suffix.
+        # Beside a numbered series, a differently named file is not part of the series, whatever its suffix.
         is_series = len(families) == 1 < len(kept)
         for name in alike:
             if (error := rest[name]) and (family(name) in families or not is_series):
@@ -196,7 +196,7 @@ class Search:
 
 
 def _path_of(root: Any, key: str) -> Path:
-    """Find the keys that `a/b`, `a.b` or a file's name without its suffix stand for."""
+    """Resolve the option `key` to a path. It may be `a/b`, `a.b`, or a file's name without its suffix."""
     path: Path = ()
     rest = key.strip("/")
     while rest:
@@ -213,8 +213,8 @@ def _path_of(root: Any, key: str) -> Path:
     return path
 
 
-def _claim_on_key(root: Any, options: Options) -> Place | None:
-    """Find a producer that reads `key` as the name of a split."""
+def _format_using_key(root: Any, options: Options) -> Place | None:
+    """Find a format that takes `key` as the name of a split, not as a path. Return None if there is none."""
     found = Search(root, replace(options, key=None), []).find((), root) if isinstance(root, Folder) else []
     place = (
         found[0] if len(found) == 1 else Place(root, (), Rating.PRODUCER, None if found else producer_of(root, options))
@@ -223,8 +223,8 @@ def _claim_on_key(root: Any, options: Options) -> Place | None:
     return place if "key" in getattr(place.producer, "USES", ()) and not is_path else None
 
 
-def _check_rivals(places: list[Place], depth: int, notes: list[str]) -> None:
-    """Ask where places that are not named alike may be different datasets."""
+def _join_or_ask(places: list[Place], depth: int, notes: list[str]) -> None:
+    """Join differently named places with an assumption, or raise UnmappedError if they may be separate datasets."""
     first = places[0]
     if len({family(place.name) for place in places}) == 1:
         if len(places) == 1 and len(first.path) > depth and not isinstance(first.parent, Folder):
@@ -233,7 +233,7 @@ def _check_rivals(places: list[Place], depth: int, notes: list[str]) -> None:
     fork = fork_of(places)
     branches = list(dict.fromkeys(place.path[fork] for place in places))
     if isinstance(descend(first.root, first.path[:fork]), Folder):
-        joins = len({PurePosixPath(branch).stem for branch in branches}) == len(branches)  # else one in two formats
+        joins = len({PurePosixPath(branch).stem for branch in branches}) == len(branches)  # not one file in two formats
     else:
         alike = len(set(map(family, branches))) == 1 or {branch.lower() for branch in branches} <= SPLITS
         joins = alike or len(branches) > _NAMED_EPISODES

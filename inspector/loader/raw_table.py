@@ -1,4 +1,4 @@
-"""Steps as a RawTable, whether they come as arrays, as a record per step, or as a file, group or record each."""
+"""Build a RawTable from arrays, from one record per step, or from one file, group or record per episode."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -23,7 +23,7 @@ from inspector.loader.nodes import by_position, entries, has_rows, is_array, is_
 from inspector.loader.records import JsonColumn, cell_columns, record_columns
 
 _LARGEST_TUPLE = 16  # a longer tuple of arrays has one per step, not one per part of an observation
-# Opening one array of a file costs about 0.2 ms, so up to this many items all are opened, and a mismatch is told.
+# Opening an array in a file takes about 0.2 ms. Up to this many items, all are opened so mismatches show at load.
 _ALL_OPENED_UP_TO = 200
 _SAMPLED_ITEMS = 12
 _COPIED_BYTES = 128 * 2**20  # one array gathers far faster than one per item, but making it doubles the memory
@@ -32,7 +32,7 @@ Path: TypeAlias = tuple[str, ...]
 
 
 def raw_table(steps: Any) -> RawTable:
-    """Gather a mapping of arrays and lists, a list with a record per step, or one packed array."""
+    """Build a RawTable from a mapping of arrays and lists, a list of step records, or one packed array."""
     if isinstance(steps, Column):
         return _table({PACKED: steps})
     if (named := entries(steps)) is None:
@@ -42,7 +42,7 @@ def raw_table(steps: Any) -> RawTable:
 
 
 def items_table(items: Sequence[Any], names: Sequence[str] = ()) -> RawTable:
-    """Gather items end to end. Each is a list of step records, or a mapping of arrays and single values.
+    """Concatenate items (files, groups or episodes), each a list of step records or a mapping of arrays and values.
 
     An item's single value, or HDF5 attribute, gives a field with one row per item.
     """
@@ -52,13 +52,13 @@ def items_table(items: Sequence[Any], names: Sequence[str] = ()) -> RawTable:
         return _table(_Collection(items, RawTable({}, item_names=names).item_name).gather(), names)
     lists = [items[number] for number in track(range(len(items)), "Reading episodes")]
     if odd := [number for number, steps in enumerate(lists) if not is_list(steps)]:
-        raise MappingError(f"Episode {odd[0]:,} is no list of steps, unlike the first. Choose one with `key`.")
+        raise MappingError(f"Episode {odd[0]:,} is not a list of steps, unlike the first. Choose one with `key`.")
     columns = record_columns(list(chain.from_iterable(lists)))
     return _table(in_items(columns, offsets_of(list(map(len, lists)))), names)
 
 
 def in_items(columns: Any, offsets: Indices) -> Any:
-    """Mark nested columns as holding these items end to end."""
+    """Wrap each column as a Field whose items start at `offsets`."""
     return map_leaves(lambda leaf: Field(leaf, (), offsets) if isinstance(leaf, Column) else leaf, columns)
 
 
@@ -113,7 +113,7 @@ def _field(value: Any, name: str, n_episodes: int | None, depth: int) -> Any:
 
 
 def _count_episodes(named: Mapping[str, Any]) -> int | None:
-    """Count the episodes, if rewards or actions are lists of differing length: then each list is an episode's."""
+    """Count the episodes if rewards or actions are ragged lists, with one list per episode. Otherwise return None."""
     keys = sorted((key for key in named if role_of(key) in ("reward", "action")), key=lambda k: role_of(k) != "reward")
     for key in keys or named:
         value = opened(named, key)
@@ -150,7 +150,7 @@ def _per_episode(items: Any, name: str, depth: int) -> Any:
 
 
 class _Collection:
-    """Items that are mappings. With many in files, most arrays are opened only when they are read."""
+    """Concatenates items that are mappings. If there are many in files, most arrays are opened only when read."""
 
     def __init__(self, items: Sequence[Any], item_name: Callable[[int], str]) -> None:
         self.items, self.item_name = items, item_name
@@ -190,7 +190,7 @@ class _Collection:
         return None if path is None else list(map(len, values[path].values()))
 
     def _lazy_paths(self, sample: list[dict[Path, Any]]) -> tuple[Path, dict[Path, tuple[int, Column]]]:
-        """Choose a guide, and find the arrays whose length follows its own: for each, its spare rows and a piece."""
+        """Choose a reference array, and map each array whose length follows it to (extra rows, a sample piece)."""
         pieces = {path: [leaves.get(path) for leaves in sample] for path in sample[0]}
         stored: dict[Path, Any] = {p: own for p, own in pieces.items() if all(isinstance(x, Column) for x in own)}
         in_files = any(not isinstance(own[0], ArrayColumn) for own in stored.values())
@@ -218,7 +218,7 @@ class _Collection:
 
 
 class _LazyPieces(PartedColumn):
-    """Pieces that are taken to be like a sample of them, and are opened and checked when they are read."""
+    """One array per item, assumed to match a sample's shape and dtype. Each is opened and checked when read."""
 
     def __init__(self, piece: Callable[[int], tuple[Any, str]], offsets: Indices, like: Column) -> None:
         super().__init__(offsets, like.row_shape, like.dtype)
@@ -237,7 +237,7 @@ class _LazyPieces(PartedColumn):
         return piece
 
     def _blank(self, shape: tuple[int, ...], place: str) -> Column:
-        if shape[0] and self.is_numeric:  # whole numbers have no blank
+        if shape[0] and self.is_numeric:  # integers cannot hold NaN
             raise self._unlike(place, "missing", shape)
         return blank_column(shape[0], self)
 
@@ -274,14 +274,14 @@ def _is_needed_first(path: Path) -> bool:
 
 
 def _joined_items(values: list[Any], name: str, item_name: Callable[[int], str], lengths: list[int] | None) -> Any:
-    """Join one field of all items. Where an item lacks it, the field is blank for that item's `lengths` rows."""
+    """Concatenate one field over all items. An item that lacks the field gets `lengths[item]` blank rows."""
     if error := next((value for value in values if isinstance(value, InspectorError)), None):
         return error
     if not any(map(has_rows, values)):
         return cell_columns(values, name)
     lacking = [number for number, value in enumerate(values) if not has_rows(value)]
     if lacking and (lengths is None or role_of(name) in VALUE_ROLES or any(values[n] is not None for n in lacking)):
-        found = "missing" if values[lacking[0]] is None else "no array"
+        found = "missing" if values[lacking[0]] is None else "not an array"
         return MappingError(f"{name} is {found} in {item_name(lacking[0])}")
     counts = [len(value) if value is not None else (lengths or [])[n] for n, value in enumerate(values)]
     offsets = offsets_of(counts)
@@ -303,14 +303,14 @@ def _joined_arrays(values: list[Any], counts: list[int], name: str, item_name: C
         if value is not None and len(value)
     }
     if odd := [number for number, piece in pieces.items() if not isinstance(piece, Column)]:
-        return MappingError(f"{name} is no array in {item_name(odd[0])}")
-    if any(piece.is_numeric for piece in pieces.values()):  # 0.5 and 0.50 in one of the files are numbers after all
+        return MappingError(f"{name} is not an array in {item_name(odd[0])}")
+    if any(piece.is_numeric for piece in pieces.values()):  # a file with both 0.5 and 0.50 was read as text
         pieces = {n: p if getattr(p, "numbers", None) is None else ArrayColumn(p.numbers) for n, p in pieces.items()}
     if any(not piece.is_numeric for piece in pieces.values()):  # text that is blank throughout a file is NaN there
         pieces = {n: p for n, p in pieces.items() if p.dtype.kind != "f" or not np.isnan(p[:]).all()}
     at, first = next(iter(pieces.items()), (0, ArrayColumn(np.empty(0))))
     for number, piece in pieces.items():
-        if problem := getattr(piece, "problem", None):  # numbers, but for a cell that is none
+        if problem := getattr(piece, "problem", None):  # a numeric column with one unparsable cell
             return MappingError(problem)
         if (piece.row_shape or (1,), piece.is_numeric) != (first.row_shape or (1,), first.is_numeric):
             a, b = (f"{c.dtype if c.is_numeric else 'text'} with rows of shape {c.row_shape}" for c in (first, piece))

@@ -1,4 +1,4 @@
-"""A list with one Python value per row, such as a field of each step's record, as columns."""
+"""Convert a list with one Python value per row, such as a field of each step's record, to columns."""
 
 import json
 import math
@@ -22,11 +22,11 @@ _LARGE_ROW_BYTES = 4096
 
 
 class _IrregularError(Exception):
-    """The cells are no array of one shape."""
+    """The cells do not form an array of one shape."""
 
 
 class JsonColumn(Column):
-    """Values that are no regular array, each as JSON text. `reason` says what keeps them from being one."""
+    """Irregular values, each as JSON text. `reason` says why they do not form an array."""
 
     def __init__(self, cells: Sequence[Any], reason: str) -> None:
         super().__init__((len(cells),), object)
@@ -40,7 +40,7 @@ class JsonColumn(Column):
 
 
 def record_columns(records: Sequence[Any], name: str = "", depth: int = 0) -> dict[str, Nested[Column]]:
-    """Make a column of each key or position that any record has. A record that lacks it leaves a blank."""
+    """Make a column for each key or position in any record, with blanks where a record lacks it."""
     require_depth(depth, name or "A step")
     kinds = set(map(type, records))
     if kinds <= {tuple, list} and len(set(map(len, records))) == 1:
@@ -58,7 +58,7 @@ def record_columns(records: Sequence[Any], name: str = "", depth: int = 0) -> di
 
 
 def cell_columns(cells: Sequence[Any], name: str, depth: int = 0) -> Nested[Column]:
-    """Make an array of numbers or text, or a dict of them. Whatever is irregular becomes JSON text."""
+    """Convert cells to a column of numbers or text, or a dict of columns. Irregular cells become JSON text."""
     first = next((cell for cell in cells if cell is not None), None)
     try:
         if first is None:
@@ -140,12 +140,12 @@ def _array(cell: Any) -> Array:
     except (ValueError, TypeError):
         array = None
     if array is None or array.dtype.kind not in "biuf":
-        raise _IrregularError("it holds values that are no array of numbers")
+        raise _IrregularError("it holds values that are not an array of numbers")
     return array
 
 
 def _is_mixed_tuple(cell: Any) -> bool:
-    """Tell a tuple observation such as (image, vector) from a tuple or list that is one array, or one of records."""
+    """Tell whether a cell is a tuple observation such as (image, vector), not one array or a list of records."""
     kinds = {_kind(part) for part in cell} if is_list(cell) else set()
     return len(kinds) > 1 or (kinds == {"record"} and (isinstance(cell, tuple) or kind_of(cell) == "tuple"))
 
@@ -163,7 +163,7 @@ def _is_like(cell: Any, first: Any) -> bool:
 
 
 def _is_table(cell: Any) -> bool:
-    """Tell a list of records that a table's reader has turned into columns."""
+    """Tell whether a cell is a list of records that a table reader has turned into columns."""
     return kind_of(cell) == "table"
 
 

@@ -91,14 +91,14 @@ class App:
 
     def visit(self, address):
         self.page.goto(f"{self.url}/{address.removeprefix('overview')}")
-        self.settle()
+        self.wait_until_idle()
 
-    def settle(self):
+    def wait_until_idle(self):
         self.page.wait_for_function(_SETTLED, arg=-1, polling=_POLL_MS)
 
     @contextmanager
     def rerun(self):
-        self.settle()
+        self.wait_until_idle()
         runs = self.page.evaluate("window.finishedRuns")
         yield
         self.page.wait_for_function(_SETTLED, arg=runs, polling=_POLL_MS)
@@ -158,7 +158,7 @@ class App:
             "known => new URLSearchParams(location.search).getAll('source').some(source => !known.includes(source))",
             arg=known,
         )
-        self.settle()
+        self.wait_until_idle()
 
     def download(self, name):
         with self.page.expect_download() as download:

@@ -96,7 +96,7 @@ def test_a_bar_a_row_and_a_point_lead_to_their_episodes(app, lengths):
     app.open()
     click_mark(app, 0, 1, -1)
     app.expect_text(f"Length 300 to 309: {(lengths == 300).sum()} episodes")
-    app.settle()
+    app.wait_until_idle()
     table = app.page.get_by_test_id("stDataFrame").first
     expect(table.get_by_test_id("glide-cell-1-2")).to_be_attached()
     table.hover(position={"x": 110, "y": 110})

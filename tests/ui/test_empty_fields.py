@@ -35,6 +35,6 @@ def test_each_field_in_the_browser_can_be_emptied(app):
                 field.press("Enter")
                 field.blur()
                 app.page.wait_for_timeout(300)  # a field that refuses to be empty starts no run to wait for
-                app.settle()
+                app.wait_until_idle()
                 faults = app.page.get_by_test_id("stException").or_(app.page.get_by_text(UNEXPECTED))
                 assert faults.count() == 0, (link, i)

@@ -102,7 +102,7 @@ def test_upload_a_broken_batch_read_the_finding_and_follow_its_link(app):
     with app.rerun():
         app.page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(BROKEN)
     app.expect_text("omits the current reward")
-    app.settle()
+    app.wait_until_idle()
     app.follow(f"Open episode {episode} at step {step}")
     app.expect_text(f"Episode {episode} has")
     assert (app.params["episode"], app.params["step"]) == ([str(episode)], [str(step)])

@@ -1,4 +1,4 @@
-"""Chooses the key from which a batch is located, and locates it."""
+"""Choose the anchor, the key of the batch that is looked up in the dataset, and locate its rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,27 +12,27 @@ from inspector.batches.audit.placement import Placement, orientation
 from inspector.batches.audit.report import Notes
 from inspector.batches.audit.search import Search, find_scaling, probes_of
 from inspector.batches.audit.sources import Catalogue
-from inspector.batches.audit.values import Values, readings
+from inspector.batches.audit.values import Values, as_cells
 from inspector.core.errors import LimitError
 
 _MOST_CELLS = 4_000_000
-_NOWHERE = 1000  # places: a cell that is not found says as little as one that is found so often
+_NOWHERE = 1000  # a cell that is not found counts as one with this many matches
 
 
 def anchors(keys: list[Key], catalogue: Catalogue) -> Iterator[tuple[str, Search]]:
-    """Give the keys that are in the dataset: the most telling observation, then an action, then a reward."""
+    """Yield the keys that occur in the dataset: the most distinctive observation, then an action, then a reward."""
     for role in ("observation", "action", "reward"):
         fitting = [key for key in keys if key.role in (role, None) and not key.says("prev|next|last_")]
         fitting.sort(key=lambda key: (key.role is None, key.says("goal|target"), key.role and key.array.size))
-        search = _most_telling(fitting, role, catalogue, False)
+        search = _rarest_key(fitting, role, catalogue, False)
         if search is None and role != "reward":
-            search = _most_telling(fitting, role, catalogue, True)
+            search = _rarest_key(fitting, role, catalogue, True)
         if search:
             yield search
 
 
 def layouts(name: str, search: Search, keys: list[Key]) -> list[tuple[bool, int]]:
-    """Give the likeliest (time is first, stride) of the named key, and then the plainest that its shapes allow."""
+    """List (is time first, stride) for the anchor key: the likeliest layout, then the simplest that shapes allow."""
     shape, array = search.values.shape, next(key.array for key in keys if key.name == name)
     if len(search.values.x) > _MOST_CELLS:
         raise LimitError(f"The batch has {len(search.values.x):,} cells, over {_MOST_CELLS:,}. Check a smaller one.")
@@ -46,12 +46,12 @@ def layouts(name: str, search: Search, keys: list[Key]) -> list[tuple[bool, int]
 def locate(
     name: str, search: Search, keys: list[Key], layout: tuple[bool, int], notes: Notes
 ) -> tuple[list[Key], Placement | None]:
-    """Place the rows of the named key, unless their place may be chance. Also gives the keys, with rows first."""
+    """Locate the anchor key's rows. Return the keys, batch axis first, and the placement (None if it may be chance)."""
     is_time_first, stride = layout
     shape, array = search.values.shape, next(key.array for key in keys if key.name == name)
     if is_time_first:
         keys = axes.transposed(keys, shape, notes)
-        values = next(one for one in readings(array.swapaxes(0, 1), search.source) if one.form == search.values.form)
+        values = next(one for one in as_cells(array.swapaxes(0, 1), search.source) if one.form == search.values.form)
         search = Search(values, search.source, search.scaling)
     keys = _with_bootstrap_mask(axes.with_rows_of(name, keys, notes), search)
     widest = max(key.array.shape[1] if key.role == "action" and key.array.ndim > 1 else 1 for key in keys)
@@ -61,14 +61,14 @@ def locate(
     return keys, place if is_found else None
 
 
-def _most_telling(keys: list[Key], role: str, catalogue: Catalogue, any_statistics: bool) -> tuple[str, Search] | None:
-    """Find the key whose cells have the fewest places in the dataset."""
+def _rarest_key(keys: list[Key], role: str, catalogue: Catalogue, any_statistics: bool) -> tuple[str, Search] | None:
+    """Find the key whose cells have the fewest matches in the dataset."""
     found: list[tuple[float, str, Search]] = []
     for key in keys:
         for source in catalogue.matching(key, role):
             if key.role is None and any(search.source is source for _, _, search in found):
                 continue  # in a tuple, the second observation is the next one
-            searches = (find_scaling(one, source, any_statistics=any_statistics) for one in readings(key.array, source))
+            searches = (find_scaling(one, source, any_statistics=any_statistics) for one in as_cells(key.array, source))
             if search := next(filter(None, searches), None):
                 counts = search.counts(probes_of(search.values))
                 found.append((np.where(counts, counts, _NOWHERE).mean(), key.name, search))
@@ -78,7 +78,7 @@ def _most_telling(keys: list[Key], role: str, catalogue: Catalogue, any_statisti
 
 
 def _with_bootstrap_mask(keys: list[Key], search: Search) -> list[Key]:
-    """Beside next observations, `masks` with one entry a row is what JAX libraries call 1 - terminal."""
+    """Treat `masks` as `not_done` if it has one entry per row beside next observations, as in JAX libraries."""
     roles, is_padded = {key.role for key in keys}, search.values.shape[1] == 1 and search.padlike.any()
 
     def is_one(key: Key) -> bool:
@@ -89,7 +89,7 @@ def _with_bootstrap_mask(keys: list[Key], search: Search) -> list[Key]:
 
 
 def _is_beyond_chance(place: Placement) -> bool:
-    """Tell whether actions or rewards pin the rows down: many have one place, and made-up rows have none."""
+    """Tell whether actions or rewards locate the rows: clearly more rows match uniquely than shuffled rows do."""
     search, values = place.search, place.search.values
     cells = values.x.reshape(*values.shape, -1)
     if place.width > 3:

@@ -1,4 +1,4 @@
-"""Brings the keys of a batch to rows first, then time, and reports those whose axes do not fit."""
+"""Put the batch axis first and time second in every key, and report the keys whose axes do not fit."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _PER_STEP = ("observation", "next_observation", "action", "reward", "returns_to_
 
 
 def unflattened(keys: list[Key]) -> list[Key]:
-    """Give a flat batch of B * T cells its rows back, if `seq_lens` tells B or a mask shows where rows start."""
+    """Reshape a flat batch of B * T cells to (B, T), if `seq_lens` gives B or a mask shows where rows start."""
     n_cells, width = max((len(key.array) for key in keys if key.role in _PER_STEP), default=0), 1
     flat = {key.role: key.array.ravel() != 0 for key in keys if key.array.size == n_cells == len(key.array)}
     if {"mask", "first"} <= flat.keys() and not flat["mask"].all() and all(k.role != "next_observation" for k in keys):
@@ -32,7 +32,7 @@ def unflattened(keys: list[Key]) -> list[Key]:
 
 
 def camera_splits(key: Key, sources: list[Source]) -> Iterator[list[Key]]:
-    """Cut a key into one part for each camera, along each axis on which images of one shape may be joined."""
+    """Yield each way to split a key of stacked or concatenated images into one key per camera."""
     cameras, shape = [source for source in sources if source.is_image], key.array.shape
     if key.role not in ("observation", "next_observation", None) or any(
         key.label.endswith(plain_name(camera.name)) for camera in cameras
@@ -53,7 +53,7 @@ def camera_splits(key: Key, sources: list[Source]) -> Iterator[list[Key]]:
 
 
 def is_time_first(keys: list[Key], shape: tuple[int, ...]) -> bool | None:
-    """Tell whether time is the first of these two axes, if a mask is one run of marks along only one of them."""
+    """Tell whether time is axis 0, judging by the axis along which a mask is contiguous. Return None if unclear."""
     for key in keys:
         if key.role == "mask" and (marks := marks_of(key)) is not None and marks.shape == shape:
             along_first, along_second = (np.diff(marks, axis=a).sum(axis=a).max(initial=0) <= 2 for a in (0, 1))
@@ -63,7 +63,7 @@ def is_time_first(keys: list[Key], shape: tuple[int, ...]) -> bool | None:
 
 
 def transposed(keys: list[Key], shape: tuple[int, ...], notes: Notes) -> list[Key]:
-    """Swap the axes of the keys beside data of shape (T, B). One that had rows first then fits no more."""
+    """Swap time-major keys from (T, B) to (B, T). A key that was batch-major is swapped too, and is reported later."""
     swapped = []
     for key in keys:
         own = key.array.shape
@@ -79,7 +79,7 @@ def transposed(keys: list[Key], shape: tuple[int, ...], notes: Notes) -> list[Ke
 
 
 def with_rows_of(name: str, keys: list[Key], notes: Notes) -> list[Key]:
-    """Keep the keys that have as many rows as the named one, and report the fields that do not."""
+    """Keep the keys with the same batch size as the key `name`, and report the per-step fields that differ."""
     n_rows = next(len(key.array) for key in keys if key.name == name)
     for key in keys:
         if len(key.array) == n_rows:

@@ -16,15 +16,15 @@ from inspector.batches.audit.masks import Truth
 from inspector.batches.audit.report import BatchReport, Notes, report_of
 from inspector.batches.audit.search import Search
 from inspector.batches.audit.sources import Catalogue, catalogue_of
-from inspector.batches.audit.values import readings
+from inspector.batches.audit.values import as_cells
 from inspector.batches.audit.verdicts import Verdicts
 from inspector.checks.findings import Severity
 from inspector.core.dataset import Dataset, require_dataset
 from inspector.core.display import listed
 from inspector.core.errors import MappingError, OptionError
 
-_FEW_CELLS = 12  # too few to find statistics from
-# A finding is a symptom, and is dropped, if each of its rows has an error that causes it.
+_FEW_CELLS = 12  # too few to estimate a scaling from
+# A finding is dropped as a symptom if each of its rows also has one of these errors.
 _BROKEN_ROWS = ("steps-out-of-order", "crosses-episodes")
 _CAUSES = {
     "steps-out-of-order": (),
@@ -42,7 +42,7 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
         batch: A dict or tuple of arrays or tensors, nested or not, as a DataLoader yields it. Or an npz, pt or
             safetensors file of one, or a list of batches.
         ds: The dataset that the batch was drawn from. Without it, only the masks are checked.
-        fields: Roles for keys that names and values do not settle: `{"action": "u", "ignore": ["noise"]}`.
+        fields: Roles for keys that names and values leave unclear: `{"action": "u", "ignore": ["noise"]}`.
 
     Returns:
         A report with `ok`, `findings`, `description`, `checked` and `skipped`. Its `steps[key]`, of shape (B, T, 2),
@@ -73,7 +73,7 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
             )
         said = " ".join([*notes.sentences, *(f"`{finding.key}`" for finding in notes.findings)])
         untraced = "there is no dataset to compare with" if ds is None else "it could not be traced to the dataset"
-        reasons = dict.fromkeys(every, "it is no array of numbers") | dict.fromkeys(arrays, "it was left out")
+        reasons = dict.fromkeys(every, "it is not an array of numbers") | dict.fromkeys(arrays, "it was left out")
         reasons |= {key.name: untraced for key in keys}
         notes.skipped = {name: why for name, why in reasons.items() if f"`{name}`" not in said} | notes.skipped
         _drop_symptoms(notes)
@@ -83,7 +83,7 @@ def check_batch(batch: Any, ds: Dataset | None = None, fields: Mapping[str, Any]
 
 
 def _by_camera(ds: Dataset, arrays: Mapping[str, Any], keys: list[Key]) -> Notes | None:
-    """Check the keys that join several cameras part by part. Gives None unless each part is another camera."""
+    """Check keys that join several cameras, camera by camera. Return None unless each part is a different camera."""
     for splits in zip_longest(*(axes.camera_splits(key, catalogue_of(ds).of("observation")) for key in keys)):
         parts = {key.name: split for key, split in zip(keys, splits, strict=True) if split}
         notes = _check_against(ds, arrays, [part for key in keys for part in parts.get(key.name, [key])])
@@ -103,7 +103,7 @@ def _check_against(ds: Dataset, arrays: Mapping[str, Any], given: list[Key]) -> 
         tries = (_check_from(ds, arrays, given, name, search, layout) for layout in layouts(name, search, given))
         if (notes := next(tries)) is None:
             continue
-        # In a few short rows, a stride or a swap of axes can fit by chance. It must not be the cause of an alarm.
+        # In a few short rows, a stride or swapped axes can fit by chance. Prefer the plain layout if it has no error.
         if notes.count(Severity.ERROR) and (plain := next(tries, None)) and not plain.count(Severity.ERROR):
             return plain
         return notes
@@ -113,7 +113,7 @@ def _check_against(ds: Dataset, arrays: Mapping[str, Any], given: list[Key]) -> 
 def _check_from(
     ds: Dataset, arrays: Mapping[str, Any], given: list[Key], name: str, search: Search, layout: tuple[bool, int]
 ) -> Notes | None:
-    """Run every check from where the named key lies. Gives None if that key does not locate the batch."""
+    """Locate the batch by the key `name`, and run every check. Return None if that key does not locate the batch."""
     keys, place = locate(name, search, given, layout, notes := Notes())
     if place is None:
         return None
@@ -133,7 +133,7 @@ def _check_from(
 
 
 def _not_found(keys: list[Key], catalogue: Catalogue, has_actions: bool) -> Notes:
-    """`has_actions` says that the actions or rewards occur in the dataset, though at no one place."""
+    """Explain why the batch was not found. `has_actions` means that actions or rewards match, but not uniquely."""
     _check_finite(keys, {}, notes := Notes())
     if not catalogue.of("observation"):
         message = (
@@ -143,7 +143,7 @@ def _not_found(keys: list[Key], catalogue: Catalogue, has_actions: bool) -> Note
         notes.add("not-in-dataset", keys[0].name, message, severity="info")
         return notes
     pairs = ((key, source) for key in keys for source in catalogue.matching(key, key.role or "observation"))
-    fitting = [(key.name, source, one) for key, source in pairs if (one := next(readings(key.array, source), None))]
+    fitting = [(key.name, source, one) for key, source in pairs if (one := next(as_cells(key.array, source), None))]
     names = listed(dict.fromkeys(f"`{name}`" for name, source, _ in fitting if source.role != "reward"))
     message = f"The values of {names} are not in this dataset, at any scale. Check that the batch was drawn from it."
     if not fitting:
@@ -213,7 +213,7 @@ def _check_finite(keys: list[Key], truths: Mapping[str, Truth], notes: Notes) ->
 
 
 def _drop_symptoms(notes: Notes) -> None:
-    """Leave one finding for one cause."""
+    """Remove findings that another error in the same rows explains."""
     errors = [finding for finding in notes.findings if finding.severity == Severity.ERROR]
     for finding in list(notes.findings):
         rows = [one.places[:, 0] for one in errors if one.id in _CAUSES.get(finding.id, _BROKEN_ROWS)]

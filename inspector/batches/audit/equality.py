@@ -18,12 +18,12 @@ from inspector.core.dataset import Dataset
 from inspector.core.errors import InspectorError
 from inspector.core.indices import Array, Indices, Mask, offsets_of
 
-Tries = Iterator[tuple[Indices | None, Batch]]  # rows of the user's batch, or None for all, and the preset's for them
+Tries = Iterator[tuple[Indices | None, Batch]]  # (rows of the user's batch or None for all, the preset's batch)
 _FUNCTIONS = {"padded": " of `pad`", "transitions": " of `transitions`"}  # for names that several kinds have
 
 
 def equal_presets(ds: Dataset, arrays: Mapping[str, Array], check: FieldCheck) -> list[str]:
-    """The batch may have other dtypes, and further keys of one number a row."""
+    """Name the presets that reproduce the batch, ignoring dtypes and extra keys of one number per row."""
     names = []
     for kind, tries in {"windows": _windows, "padded": _padded, "transitions": _transitions}.items():
         for name, preset in KINDS[kind].presets.items():
@@ -90,7 +90,7 @@ def _transitions(ds: Dataset, name: str, check: FieldCheck) -> Tries:
 
 
 def _places(check: FieldCheck, frames: list[Any], row_bytes: int) -> Iterator[tuple[Indices, Indices]]:
-    """Give rows with their (episodes, steps): the likeliest places first, and then a bounded number of the others."""
+    """Yield batch rows with their (episodes, steps): the likeliest matches first, then a bounded number of others."""
     place, size = check.place, max(1, CHUNK_BYTES // row_bytes)
     for chosen, most in ((place.best(), None), (~place.best(), 2 * size)):
         for frame in frames:
@@ -124,7 +124,7 @@ def _has_every_row(arrays: Mapping[str, Array], tries: Tries, n_rows: int) -> bo
 
 
 def _equal(ours: Array, theirs: Array, is_sum: bool) -> Mask:
-    """Compare row by row. Libraries add returns-to-go up in float32, so those drift by a share of the largest."""
+    """Compare row by row. Returns-to-go (`is_sum`) get more tolerance, because libraries sum them in float32."""
     same = ours == theirs
     if not same.all() and ours.dtype.kind == "f":
         same = np.isclose(ours, theirs, 1e-4, 1e-6 + is_sum * 2e-5 * np.abs(ours).max(), equal_nan=True)

@@ -14,10 +14,10 @@ from inspector.batches.audit.inputs import FLAGS, Key
 from inspector.batches.audit.masks import marks_of, shown_by
 from inspector.batches.audit.placement import Frame, Placement
 from inspector.batches.audit.sources import Catalogue, Source
-from inspector.batches.audit.values import Scaling, Values, readings, rounding_of
+from inspector.batches.audit.values import Scaling, Values, as_cells, rounding_of
 from inspector.core.indices import Array, Mask
 
-# In this order: what narrows a row's places most comes first, and the reward may tell the flags their horizon.
+# Checked in this order: the roles that best narrow a row's location first, and the reward before the flags.
 _ROLES = ("observation", "action", "next_observation", "reward", "timestep", "returns_to_go", *FLAGS)
 _SPANNING = ("next_observation", "reward", "done", "not_done")  # the roles that cover a transition's n steps
 _LONGEST_GUESSED, _MOST_HORIZONS = 10, 20
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 
 def explain_fields(name: str, place: Placement, keys: list[Key], catalogue: Catalogue) -> "FieldCheck":
-    """Explain every key but the located one, under the horizon that leaves the fewest faults."""
+    """Explain every key except the anchor, under the n-step horizon that leaves the fewest faults."""
 
     def best_under(horizons: list[Horizon]) -> FieldCheck:
         tried = []
@@ -54,7 +54,7 @@ def explain_fields(name: str, place: Placement, keys: list[Key], catalogue: Cata
     for one in checks[0].outcomes.values():
         if one.hypothesis.finding == "wrong-n-step-reward" and (span := one.hypothesis.span):
             checks.append(best_under([Horizon(span.n), Horizon(span.n, span.n > 1)]))
-    # Where the reward and the next observation disagree, the done flag decides. Without it, the longer one was meant.
+    # If the reward and the next observation disagree, the done flag decides. Without one, assume the longer horizon.
     return min(checks, key=lambda check: (check.misfit, -check.batch.horizon.n))
 
 
@@ -75,8 +75,8 @@ class FieldCheck:
         self._hidden: dict[Values, Mask | None] = {}
 
     def run(self) -> None:
-        """Explain the named keys, and the others where their values alone are enough."""
-        # Where states recur, some place explains almost any few numbers, so a key needs a name or a position.
+        """Find a hypothesis for each named key, and for each unnamed key whose values identify it."""
+        # If states recur, almost any few numbers match somewhere, so a key needs a name or a tuple position.
         keys = [replace(k, role=None) if k.label == "labels" else k for k in self.keys if k is not self.anchor]
         others = [key for key in keys if key.role or key.is_positional or self.place.is_sure]
         for role, key in product(_ROLES, others):
@@ -111,11 +111,11 @@ class FieldCheck:
 
     @property
     def misfit(self) -> int:
-        """The faults less the unnamed keys that were traced, so that leaving a faulty one untraced gains nothing."""
+        """The faults minus the unnamed keys that were traced, so that ignoring a faulty key does not score better."""
         return self.n_faults - sum(key.role is None and key.name in self.outcomes for key in self.keys)
 
     def spanning(self) -> dict[str, Outcome]:
-        """Give the keys that rightly cover the steps of the batch's horizon."""
+        """Return the keys that correctly span the batch's n-step horizon."""
         return {
             name: one
             for name, one in self.outcomes.items()
@@ -124,7 +124,7 @@ class FieldCheck:
         }
 
     def _require_aligned_action(self, key: Key) -> None:
-        """A name such as `targets` excuses the actions of another step only beside those of the step itself."""
+        """Report shifted actions, even with a name such as `targets`, if no key holds the action of step t."""
         actions = [one for one in self.outcomes.values() if one.role == "action"]
         is_excused = (
             self.place.search.source.role == "action" or self.batch.holds_finals or key.says("prev|last_|past_")
@@ -137,7 +137,7 @@ class FieldCheck:
             self.outcomes[key.name] = plain._replace(hypothesis=plain.hypothesis._replace(text=text, severity=severity))
 
     def _allow_second_horizon(self, key: Key) -> None:
-        """A batch may hold a field at two horizons, as Rainbow's holds 1-step and n-step transitions."""
+        """Accept a field at a second horizon, as when Rainbow's batch has both 1-step and n-step transitions."""
         outcome = self.outcomes[key.name]
         has_first = any((one.role, one.source) == (outcome.role, outcome.source) for one in self.spanning().values())
         sums = [one.hypothesis.span for one in self.outcomes.values() if one.role == "reward"]
@@ -151,7 +151,7 @@ class FieldCheck:
         alike = [key for key in self.keys if key.array.shape == self.anchor.array.shape and key is not self.anchor]
         longest = min(LONGEST_HORIZON if is_sure else _LONGEST_GUESSED, self.timeline.lengths.max())
         for key in (key for key in alike if key.role in ("next_observation", None) and source.role == "observation"):
-            for values in (one for one in readings(key.array, source) if one.form == self.place.search.values.form):
+            for values in (one for one in as_cells(key.array, source) if one.form == self.place.search.values.form):
                 for horizon in dict.fromkeys(
                     Horizon(n, early and n > 1) for n in range(1, longest + 1) for early in (False, True)
                 ):
@@ -164,7 +164,7 @@ class FieldCheck:
         return [horizon for horizon, n in wrong.items() if n == min(wrong.values())][:_MOST_HORIZONS] or [Horizon()]
 
     def hidden(self, values: Values) -> Mask | None:
-        """Give the cells of a key that the batch's mask hides, if it has one for them."""
+        """Return the cells of a key that the batch's mask hides, or None if no mask fits the key."""
         if values not in self._hidden:
             shown = (
                 ~self.place.hidden if values.shape == self.place.hidden.shape else shown_by(self.keys, values.padlike)
@@ -187,7 +187,7 @@ class FieldCheck:
         return is_return and self.batch.bootstraps and "reward" not in self._taken()
 
     def _explain(self, key: Key, role: str) -> Outcome | None:
-        """Give the first hypothesis that explains every cell of the key, or else the one that comes closest."""
+        """Return the first hypothesis that explains every cell of the key, or else the one that comes closest."""
         best, rights = None, dict[Any, Any]()
         tries = self._of_columns(key, role) if role in (*_ROLES[:3], "extra") else self._of_scalars(key, role)
         for values, source, hypothesis in tries if key.role or role == "reward" else islice(tries, _QUICK_HYPOTHESES):
@@ -215,7 +215,7 @@ class FieldCheck:
             judged &= ~hidden[frame.cells]
         if values.shape == place.hidden.shape and place.width > 1:  # padding may have matched a step by chance
             judged &= (place.solid | ~values.padlike.ravel())[frame.cells]
-        # A place near an episode's end would otherwise explain any chunk, with the few cells that it leaves inside.
+        # Otherwise a location near an episode's end would match any chunk, since few cells remain to compare.
         falls_short = not place.is_sure and (self._misfits(values, frame, 0) > 0)[frame.alternatives]
         n_judged = int(-place.faults(frame, -1.0 * judged)[1].sum())
         varies = bool(judged.any() and np.ptp(values.x[frame.cells[judged]], axis=0).any())
@@ -249,9 +249,9 @@ class FieldCheck:
             self.batch = self.batch._replace(horizon=hypothesis.span)
 
     def _misfits(self, values: Values, frame: Frame, hidden_cost: int) -> Array:
-        """For a key with its own time axis, count each alternative's cells that seem real and lie outside its episode.
+        """Count, per alternative, the cells of a key with its own time axis that look real but are past the episode.
 
-        Each that seems to be padding and lies inside adds `hidden_cost`.
+        Each cell that looks like padding but lies inside the episode adds `hidden_cost`.
         """
         counts, hidden = np.zeros(len(self.place.costs)), self.hidden(values)
         if abs(values.shape[1] - self.place.width) <= 1 or values.shape[1] == 1:
@@ -261,11 +261,11 @@ class FieldCheck:
         return counts - np.bincount(frame.alternatives, np.where(seems_real[frame.cells], 1, -hidden_cost), len(counts))
 
     def _of_columns(self, key: Key, role: str) -> Tries:
-        """Try every source that the key may hold as it should, and only then with a mistake."""
+        """Yield hypotheses for each dataset column that the key may hold: the correct ones first, then the mistakes."""
         readable = []
         for source in self.catalogue.matching(key, role.removeprefix("next_")):
             holder = self._holder(source) if source.role == "observation" else None
-            for values in readings(key.array, source):
+            for values in as_cells(key.array, source):
                 if role == "next_observation":
                     if holder and (values.form, values.shape) == (holder[0].form, holder[0].shape):
                         yield from self._next_observations(key, values, source, self.batch.horizon)
@@ -313,7 +313,7 @@ class FieldCheck:
         return ((values, source, hypothesis) for hypothesis in tried)
 
     def _holder(self, source: Source) -> Any:
-        """Give the values and the scaling of the key that holds this observation, if one does."""
+        """Return the values and scaling of the key that holds this observation, or None."""
         known: list[Any] = [
             self.place.search,
             *(one for one in self.outcomes.values() if one.role == "observation" and not one.n_wrong),
@@ -321,13 +321,13 @@ class FieldCheck:
         return next(((one.values, one.scaling) for one in known if one.source is source), None)
 
     def _frames(self, values: Values, role: str) -> list[tuple[str, Frame]]:
-        """List where a key's cells may rightly lie, each with its words. The first is the usual place."""
+        """List (description, frame) for each valid alignment of a key's cells, the usual alignment first."""
         place, width, frames = self.place, values.shape[1], []
         shorter = min(width, place.width)
         if width == place.width or (abs(width - place.width) == 1 and shorter > 1):
             frames.append(("", place.aligned(width)))
-            is_settled = shorter < 3 if width == place.width else False  # otherwise a history may sit beside a chunk
-            if is_settled or (self.batch.roles.count("mask") < 2 and (shorter > 3 or width == place.width)):
+            is_clear = shorter < 3 if width == place.width else False  # otherwise a history may sit beside a chunk
+            if is_clear or (self.batch.roles.count("mask") < 2 and (shorter > 3 or width == place.width)):
                 return frames
         first, newest = place.edge(last=False), place.edge(last=True, with_final=False)
         if width == 1:

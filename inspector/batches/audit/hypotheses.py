@@ -1,4 +1,4 @@
-"""What each kind of field may hold: first the right readings, then the well-known mistakes."""
+"""Hypotheses about what each kind of field holds: first the correct ones, then the well-known mistakes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from inspector.batches.audit.values import Scaling, Values
 from inspector.core.display import count, number
 from inspector.core.indices import Array, Indices, Mask
 
-SAME, SCALE, LINE = "same", "scale", "line"  # how far the batch's numbers may be from the expected ones
+SAME, SCALE, LINE = "same", "scale", "line"  # the fit that is allowed: none, a scale, or a scale and a shift
 LONGEST_HORIZON = 64
 TARGET = "target|label"  # in the name of a key that the model is to predict
 _SHIFTS = (-1, 1, 0, -2, 2, -3, 3)
@@ -37,7 +37,7 @@ class Horizon(NamedTuple):
 
 
 class Hypothesis(NamedTuple):
-    text: str  # what the key then is: a description, or the mistake and its cure. Its scaling goes at "{}"
+    text: str  # describes the key, or the mistake and its fix. The key's scaling is inserted at "{}"
     frame: Frame
     expected: Array  # (E, F), and NaN where anything is right
     fit: Any = SAME  # or a Scaling
@@ -46,7 +46,7 @@ class Hypothesis(NamedTuple):
     slack: Any = 0.0
     discount: float | None = None
     span: Horizon | None = None  # with a finding, the mistake is that the batch's other keys have another horizon
-    shift: int = 0  # the steps by which a name such as `prev_action` or `targets` lets the key lie off
+    shift: int = 0  # the step offset that a name such as `prev_action` or `targets` allows
 
 
 class Conventions(NamedTuple):
@@ -67,7 +67,7 @@ class Stored:
     key: Key
     source: Source
     values: Values
-    frames: list[tuple[str, Frame]]  # where it may rightly lie, with words
+    frames: list[tuple[str, Frame]]  # the valid alignments, each with its description
     batch: Conventions
     is_second: bool  # another key holds this column already
 
@@ -83,7 +83,7 @@ class Stored:
             )
 
     def changed(self, best: Mask) -> Iterator[Hypothesis]:
-        """Suppose other steps, or a function of the values. `best` marks the likeliest alternatives."""
+        """Yield hypotheses that the key is shifted or transformed. `best` marks the likeliest alternatives."""
         key, source, frame, due = self.key, self.source, self.frames[0][1], self._shifts()[0]
         is_free = source.role == "observation" and (self.is_second or key.says("goal|target|future"))
         for shift in (shift for shift in _SHIFTS if shift != due):
@@ -137,7 +137,7 @@ def stored(source: Source, frame: Frame) -> Array:
 def next_observations(
     key: Key, source: Source, values: Values, frame: Frame, scaling: Scaling, horizon: Horizon
 ) -> Iterator[Hypothesis]:
-    """`scaling` is that of the observations."""
+    """Yield the hypotheses for a next-observation key. `scaling` is the scaling of the observations."""
     timeline, name, wrong = source.timeline, key.name, "wrong-next-observation"
     frame = frame.only(inside(timeline, frame))
     following = frame.moved(horizon.spans(timeline, frame))
@@ -145,7 +145,7 @@ def next_observations(
     at_timeout = at_end & ~(timeline.terminated | timeline.unknown)[frame.episodes]
     resets = source.values((following.slots + 1) % len(timeline.episodes))
     expected[at_end & ~at_timeout] = np.nan
-    # A final observation that is not stored may be anything, but for the next episode's first.
+    # A final observation that is not stored may be anything except the next episode's first observation.
     expected[at_timeout & np.isnan(expected[:, 0]) & ~values.differ(frame.cells, resets, scaling)] = np.inf
 
     def ahead(n: int) -> str:
@@ -173,7 +173,7 @@ def next_observations(
 def flags(
     timeline: Timeline, key: Key, role: str, frame: Frame, width: int, batch: Conventions
 ) -> Iterator[Hypothesis]:
-    """A flag's values have been made true on the event, so `not_done` is read as `done` is."""
+    """Yield the hypotheses for a flag. The caller has negated `not_done`, so every flag is true on its event."""
     episodes, marks = frame.episodes, f"`{key.name}` {'is 0 at' if role == 'not_done' else 'marks'} each"
     steps, left = frame.slots - timeline.starts[episodes], timeline.starts[episodes + 1] - 1 - frame.slots
     at_end, is_step = left == batch.horizon.spans(timeline, frame), inside(timeline, frame, role == "first")
@@ -241,7 +241,7 @@ def timesteps(timeline: Timeline, key: Key, values: Values, frame: Frame) -> Ite
 
 
 def _as_function(x: Array, y: Array, wanted: Array, may_relabel: bool) -> Array:
-    """Apply to `wanted` the rising function that comes closest to taking `y` to `x`, or new labels for few values."""
+    """Fit a monotone map from `y` to `x`, or a relabelling if there are few values, and apply it to `wanted`."""
     inputs, firsts = np.unique(y, return_index=True)
     is_relabelled = may_relabel and len(np.unique(x[firsts])) == len(inputs) <= len(y) / 8
     outputs = x[firsts] if is_relabelled else np.maximum.accumulate(x[firsts])

@@ -50,7 +50,7 @@ _MOST_PARTS = 4  # a longer list under one key holds rows, and not the parts of 
 @dataclasses.dataclass
 class Key:
     name: str  # dotted, as the batch has it
-    label: str  # what says its meaning: the name, or the one that `fields` gives it
+    label: str  # the normalised name, or the role name that `fields` gives the key
     role: str | None  # None if the label suggests none
     array: Array
 
@@ -66,7 +66,7 @@ class Key:
 
 
 def read_batches(batch: Any) -> list[dict[str, Array | None]]:
-    """Give the arrays of a batch, or of each batch in a list, by dotted name. What holds no numbers is None."""
+    """Flatten a batch, or each batch in a list, to arrays by dotted name. Non-numeric values become None."""
     if isinstance(batch, str | os.PathLike):
         batch = open_source(batch)
     is_list = isinstance(batch, list) and getattr(batch, "kind", "list") == "list" and len(batch) > 0
@@ -81,7 +81,7 @@ def read_batches(batch: Any) -> list[dict[str, Array | None]]:
 
 
 def label_keys(arrays: Mapping[str, Array], fields: Mapping[str, Any] | None, leaves: Collection[str]) -> list[Key]:
-    """Give each array its role. `leaves` are the keys of the dataset's dict observations, which may mean anything."""
+    """Assign each array a role. Names in `leaves`, the dataset's observation keys, are always observations."""
     given = _given_labels(fields, arrays)
     keys = []
     for name, array in arrays.items():

@@ -1,4 +1,4 @@
-"""Whether a mask shows the real cells and hides the padding. What is real comes from the dataset, or from the data."""
+"""Check that masks show real cells and hide padding. The truth comes from the dataset, or else from the batch."""
 
 from itertools import product
 from typing import NamedTuple
@@ -44,7 +44,7 @@ def marks_of(key: Key) -> Mask | None:
 
 
 def polarity(key: Key) -> bool | None:
-    """Give what the mask's name says that it is on real steps, or None where libraries use the name both ways."""
+    """Return the value that the mask's name implies on real steps, or None if libraries use the name both ways."""
     if key.label != "labels" and (key.array < 0).any():
         return False
     if key.says(_TRUE_ON_PADDING) and not key.says(r"no[nt]_?pad"):
@@ -53,7 +53,7 @@ def polarity(key: Key) -> bool | None:
 
 
 def looks_like_a_mask(key: Key) -> bool:
-    """Tell a mask without a name from a flag or a 0/1 action: each row is one run of marks, with few exceptions."""
+    """Tell whether an unnamed key is a mask, not a flag or a 0/1 action: most rows are one contiguous run."""
     marks = marks_of(key)
     if marks is None or marks.ndim != 2 or marks.shape[1] < 4 or marks.sum(axis=1).max() <= 1:
         return False
@@ -62,7 +62,7 @@ def looks_like_a_mask(key: Key) -> bool:
 
 
 def _follows_padding(key: Key, truths: dict[str, Truth]) -> bool:
-    """Tell a mask by its values, whatever its name: it shows as many cells as each row has steps, give or take one."""
+    """Tell whether a key is a mask by its values: it shows as many cells as each row has steps, give or take one."""
     if (marks := marks_of(key)) is None:
         return False
     for truth, way in product(truths.values(), (marks, ~marks)):
@@ -99,7 +99,7 @@ def shown_by(keys: list[Key], padlike: Mask) -> Mask | None:
 
 
 def check_masks(keys: list[Key], truths: dict[str, Truth], notes: Notes) -> None:
-    """`truths` has what is real in each key with a time axis of its own. The first is the main one."""
+    """Check every mask and length key. `truths` maps each key with its own time axis to its Truth, main key first."""
     widest, n_masks, outer = max(truths.values(), key=lambda truth: truth.real.shape[1]), 0, None
     for key in sorted(keys, key=lambda key: not key.says("attention")):
         if key.role == "lengths" and key.array.size == len(widest.real) and widest.real.shape[1] > 1:
@@ -202,7 +202,7 @@ def check_shared_attention(key: Key, notes: Notes) -> None:
 
 
 def _check_lengths(key: Key, truth: Truth, notes: Notes) -> bool:
-    """Check each row's number of steps. Returns whether the key is that, and not the length of the row's episode."""
+    """Check a key of row lengths. Return False if its values are too large for that, as episode lengths may be."""
     lengths, width = key.array.reshape(-1, 1), truth.real.shape[1]
     if lengths.max() > width:
         return False
@@ -222,7 +222,7 @@ def _check_lengths(key: Key, truth: Truth, notes: Notes) -> bool:
 def _fitted(
     key: Key, marks: Mask, truths: dict[str, Truth], keys: list[Key], notes: Notes
 ) -> tuple[Mask, Truth | None]:
-    """Find the time axis that a mask is for. One that has several tokens a step is brought down to the steps."""
+    """Find the Truth of the time axis that a mask belongs to. Reduce a per-token mask to one entry per step."""
     (main_name, main), width = next(iter(truths.items())), marks.shape[1]
     by_name = [*(other.name for other in keys if other.name in truths and key.is_named_after(other)), *truths]
     if name := next((name for name in by_name if truths[name].real.shape[1] == width), None):
@@ -245,7 +245,7 @@ def _fitted(
 
 
 def truth_from_data(arrays: list[Array], keys: list[Key]) -> Truth:
-    """Tell real cells from padding without a dataset, by where all arrays of shape (B, T, ...) look padded."""
+    """Infer real cells and padding without a dataset, from where all the (B, T, ...) arrays look padded."""
     values = [Values(array) for array in arrays]
     shown = shown_by(keys, np.logical_and.reduce([one.padlike for one in values]))
     shown = np.ones(values[0].shape, bool) if shown is None else shown
@@ -254,7 +254,7 @@ def truth_from_data(arrays: list[Array], keys: list[Key]) -> Truth:
     leading = np.logical_and.accumulate(padlike, axis=1)
     trailing = np.logical_and.accumulate(padlike[:, ::-1], axis=1)[:, ::-1] & ~leading
     inner = ~leading & ~trailing
-    # Real steps may look like padding too. How long they do so inside the rows says what is beyond chance at the ends.
+    # Real steps can look like padding. The longest such run inside a row is the threshold for runs at its ends.
     alike = np.logical_and.reduce([one.blank | np.pad(one.repeated, ((0, 0), (1, 0))) for one in values]) & inner
     edges = np.flatnonzero(np.diff(alike, axis=1, prepend=False, append=False))
     chance = int((edges[1::2] - edges[::2]).max(initial=0))
@@ -270,13 +270,13 @@ def truth_from_data(arrays: list[Array], keys: list[Key]) -> Truth:
             is_beyond = lengths > (chance + 1 if chance else 0)
         padding |= end & is_beyond[:, None]
     is_repeat = (padding & shown & ~np.logical_and.reduce([one.blank for one in values])).any()
-    # What a mask hides at the ends of rows that have no padding may be leftovers, or the next episode.
+    # Masked cells at the end of an unpadded row may be stale data or the next episode, so they count as unknown.
     real = inner if padding.sum() > (~shown).sum() / 10 else inner & between(shown)
     return Truth(real, padding, np.full((*padlike.shape, 2), -1), not (is_discrete or is_repeat))
 
 
 def _errors(key: Key, marks: Mask, truth: Truth) -> dict[bool, int]:
-    """Count the cells at fault, if the mask is true on real steps and if it is false on them."""
+    """Count the wrong cells under each polarity: true on real steps, and false on real steps."""
     return {on_real: int(np.sum(_faults(key, marks == on_real, truth))) for on_real in (True, False)}
 
 
@@ -296,7 +296,7 @@ def _faults(key: Key, shown: Mask, truth: Truth) -> tuple[Mask, Mask]:
 
 
 def _own_episode(shown: Mask, truth: Truth) -> Mask:
-    """Leave out the cells of episodes that a row does not show at all: hiding what follows an end is right."""
+    """Mark the cells of the episodes that each row shows. Hiding the steps after an episode's end is correct."""
     episodes = truth.steps[..., 0]
     pairs = np.arange(len(shown))[:, None] * (episodes.max() + 2) + episodes + 1
     return np.isin(pairs, pairs[shown & truth.real]) | ~(shown & truth.real).any(axis=1, keepdims=True)

@@ -20,14 +20,12 @@ class Order:
         before, self.after = cells[:-1][is_pair], cells[1:][is_pair]
         earlier, later, positions = slots.flat[before], slots.flat[self.after], self.after % place.width
         self.is_same, self.found = timeline.episodes[earlier] == timeline.episodes[later], later - earlier
-        self.gaps = self._usual_gaps(positions)  # (T - 1,), the steps between each two positions
+        self.gaps = self._usual_gaps(positions)  # (T - 1,), the step gap between neighbouring positions
         along = np.r_[0, self.gaps.cumsum()]
         wanted, at_start = along[positions] - along[before % place.width], timeline.steps(earlier) == 0
         # A position before the episode's start, or past its end, may hold the nearest step.
         is_clamped = self.is_same & (self.found >= 0) & (self.found < wanted) & (at_start | (timeline.left(later) <= 1))
-        self.clamped = place.search.values.spread_out(
-            np.where(at_start, before, self.after)[is_clamped], np.True_, False
-        )
+        self.clamped = place.search.values.scatter(np.where(at_start, before, self.after)[is_clamped], np.True_, False)
         self.holds_several = bool((~self.is_same & marked.flat[self.after]).any())
         is_fine = self.is_same & (self.found == wanted) & (wanted > 0) | is_clamped | marked.flat[self.after]
         is_told = place.solid[before] & place.solid[self.after] & (place.is_sure | (positions % LONGEST_RUN > 0))
@@ -41,7 +39,7 @@ class Order:
             return
         has_done, timeline, placed = after_done.flat[self.after], self.place.timeline, self.slots[self.slots >= 0]
         broken = self.is_broken & (self.is_known | has_done)
-        # A jump to the middle of another episode is a crossing too, as at a ring's seam, unless jumps are the rule.
+        # A jump into the middle of another episode, as at a ring buffer's write position, is a crossing if it is rare.
         crosses = broken & ~self.is_same & (self.is_seam | ((broken & ~self.is_seam).sum() < 0.3 * len(broken)))
         disordered, runs_on = broken & ~crosses, f"A row of `{name}` runs into another episode"
         if disordered.any():
@@ -75,4 +73,4 @@ class Order:
         return gaps
 
     def _cells(self, pairs: Mask) -> Mask:
-        return self.place.search.values.spread_out(self.after, pairs, False)
+        return self.place.search.values.scatter(self.after, pairs, False)

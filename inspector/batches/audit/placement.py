@@ -21,7 +21,7 @@ _RUNS = 64
 
 
 class Frame(NamedTuple):
-    """Where each alternative puts the cells of one key. A slot may lie outside the episode beside it."""
+    """The slot that each alternative location assigns to each cell of a key. A slot may lie outside its episode."""
 
     cells: Indices
     slots: Indices
@@ -35,7 +35,7 @@ class Frame(NamedTuple):
         return Frame(*(part[kept] for part in self))
 
     def extreme(self, which: np.ufunc) -> Indices:
-        """For each entry, give the lowest or the highest slot of its alternative."""
+        """Return, for each entry, the lowest or the highest slot of its alternative."""
         slots = np.zeros(self.alternatives.max(initial=0) + 1, np.int64)
         slots[self.alternatives] = self.slots
         which.at(slots, self.alternatives, self.slots)
@@ -45,7 +45,7 @@ class Frame(NamedTuple):
 class Placement:
     def __init__(self, search: Search, stride: int, shown: Mask | None, breaks: Mask, widest: int) -> None:
         """Locate the cells. `shown` is true where the batch's mask, if any, says real, and `breaks` where a mark says
-        that a new episode starts. Both only settle what the values leave open. `widest` is the most cells that
+        that a new episode starts. Both only break ties between equal matches. `widest` is the most cells that
         any key has in a row."""
         self.search, self.timeline, self.stride = search, search.source.timeline, stride
         values, self.width = search.values, search.values.shape[1]
@@ -59,7 +59,7 @@ class Placement:
         self.wanted = self.solid | (shown is not None and shown.ravel())
         self._open = self.solid | (~self.hidden & finite).ravel()
         self._starts = np.append(breaks | (np.arange(self.width) % LONGEST_RUN == 0), True)  # of pieces
-        self._least_cells = max(1, min(widest, self.timeline.lengths.mean()) / 4)  # that each alternative will cost
+        self._least_cells = max(1, min(widest, self.timeline.lengths.mean()) / 4)  # assumed per alternative
         self._found: list[tuple[Frame, Indices, Array, Mask]] = []
         self._n_segments = self._n_alternatives = 0
         self._locate(definite.ravel())
@@ -69,10 +69,10 @@ class Placement:
         )
         self.frame = Frame(*map(np.concatenate, zip(*frames, strict=True)))
         self.segments, self.costs = np.concatenate(segments), np.concatenate(costs)  # of each alternative
-        self.cut_short = np.concatenate(cut)  # of each segment: whether it has places that were not kept
+        self.cut_short = np.concatenate(cut)  # per segment: whether some matches were dropped at the limit
         self.alive = np.ones(len(self.segments), bool)
         self._firsts = np.flatnonzero(np.diff(self.segments, prepend=-1))
-        self.was_sure = self.counts() == 1  # of each segment, before any other field narrowed it
+        self.was_sure = self.counts() == 1  # per segment: whether the anchor key alone matched uniquely
         self.is_sure = bool(2 * self.was_sure.sum() > len(self.was_sure))
 
     def copy(self) -> "Placement":
@@ -85,7 +85,7 @@ class Placement:
         return np.bincount(self.segments, self.alive, self._n_segments).astype(np.int64) + self.cut_short
 
     def edge(self, *, last: bool, with_final: bool = True) -> Frame:
-        """Give the first or the last cell of each alternative, for the segment at that end of each row."""
+        """Return the first or the last cell of each alternative, for the segment at that end of each row."""
         frame = self.frame.only(self.alive[self.frame.alternatives])
         order = -frame.cells if last else frame.cells
         if not with_final:
@@ -102,12 +102,12 @@ class Placement:
         return frame.only(outermost[rows] == segments)
 
     def aligned(self, width: int) -> Frame:
-        """Give the frame of a key that shares these rows' time axis, and may have one cell more or less."""
+        """Build the frame of a key that shares the anchor's time axis, and may have one cell more or less."""
         frame = self.frame.only(self.alive[self.frame.alternatives] & (self.frame.cells % self.width < width))
         return frame._replace(cells=frame.cells // self.width * width + frame.cells % self.width)
 
     def line(self, origins: Frame, width: int, stride: int) -> Frame:
-        """Give the frame of a key with `width` cells from each origin, as far as they lie within its episode."""
+        """Build the frame of a key with `width` cells from each origin, cut at the episode's bounds."""
         low, high = self.timeline.starts[origins.episodes], self.timeline.starts[origins.episodes + 1] - 1
         first = np.maximum(-((origins.slots - low) // abs(stride)), 0)
         counts = (np.minimum(-((origins.slots - high) // abs(stride)), width) - first).clip(0)
@@ -122,7 +122,7 @@ class Placement:
         return np.bincount(self.segments[frame.alternatives], is_whole, self._n_segments) > 0
 
     def faults(self, frame: Frame, bad: Any) -> tuple[Array, Array]:
-        """Count the bad cells of each alternative, and the fewest of each segment."""
+        """Count the bad cells of each alternative, and the minimum over each segment's alternatives."""
         counts = np.where(self.alive, np.bincount(frame.alternatives, bad, len(self.alive)), np.inf)
         return counts, np.minimum.reduceat(counts, self._firsts)
 
@@ -152,14 +152,14 @@ class Placement:
             seeds, groups = seeds[:0], groups[:0]
 
     def _seeds_of_doubtful_pieces(self, definite: Mask, pieces: Indices) -> tuple[Indices, Indices]:
-        """Try both ends of a piece whose every cell could be padding, since one of them is usually a step."""
+        """Choose both ends as seeds for each piece whose cells could all be padding: one end is usually a step."""
         may_be_step = self._open & self.search.values.finite
         cells = np.flatnonzero(may_be_step & (np.bincount(pieces, definite) == 0)[pieces])
         is_first, is_last = np.diff(pieces[cells], prepend=-1) > 0, np.diff(pieces[cells], append=len(pieces)) > 0
         return cells[is_first | is_last], is_first.cumsum()[is_first | is_last] - 1
 
     def _grow(self, seeds: Indices, groups: Indices) -> None:
-        """Extend each seed from every place that holds it. A group of seeds keeps its longest runs, as one segment."""
+        """Extend each seed cell from all its matches in the dataset. Each group's longest runs become a segment."""
         owners, slots, has_more = self.search.candidates(seeds, max(_LEAST_PLACES, _CANDIDATES // len(seeds)))
         if not len(owners):
             return
@@ -223,7 +223,7 @@ class Placement:
 
 
 def _step(search: Search, cells: Indices, slots: Indices, step: int) -> tuple[Indices, Mask]:
-    """Move on from these slots, and see whether the cells lie there."""
+    """Advance each slot by `step`. Return the new slots, and whether `cells` match them."""
     timeline = search.source.timeline
     moved = (slots + step).clip(0, len(timeline.episodes) - 1)
     fits = search.matches(cells, moved)
@@ -240,7 +240,7 @@ def orientation(search: Search, choices: tuple[bool, ...]) -> tuple[bool, int]:
     """Find whether time is the first axis, and how many steps lie between neighbouring cells."""
     shares = {(choices[0], 1): 0.2}
     for transposed in choices:
-        # The longer a run, the less it follows by chance where there are few states.
+        # Longer runs are less likely to match by chance when there are few states.
         runs = max(
             (search.values.runs(length, transposed, search.padlike)[:_RUNS] for length in (4, 3, 2)),
             key=lambda runs: min(len(runs), _RUNS // 4),

@@ -12,7 +12,7 @@ from inspector.core.display import count, listed
 from inspector.core.indices import Array, Indices, Mask, offsets_of
 
 _JSON_PLACES = 1000
-# Each id's title, and why it is not checked if nothing else is known.
+# Check id -> (title, the default reason why it was not checked).
 CHECKS = {
     "not-in-dataset": ("Cells are not in this dataset", "no key could be located"),
     "crosses-episodes": ("A row runs into another episode", "the batch has no time axis"),
@@ -76,7 +76,7 @@ class Finding:
 
 
 class Trace(NamedTuple):
-    """One key beside the dataset. An image is given by the means of its channels, and then other projections."""
+    """One key's values beside the dataset's. An image is reduced to its channel means and random projections."""
 
     role: str
     values: Array  # (B, T, F)
@@ -195,7 +195,7 @@ class Notes:
     sources: dict[str, str] = field(default_factory=dict)  # key -> the leaf of the dataset that it holds
 
     def merge(self, parts: list[str], key: str) -> None:
-        """Put what is known of the parts of a key under the key's own name."""
+        """Merge the traces and findings of a key's parts under the key's own name."""
         roles, values, expected, differs, steps = zip(*map(self.traces.pop, parts), strict=True)
         self.traces[key] = Trace(roles[0], np.dstack(values), np.dstack(expected), np.any(differs, axis=0), steps[0])
         self.findings = [replace(one, key=key) if one.key in parts else one for one in self.findings]
@@ -210,7 +210,7 @@ class Notes:
 
 
 def report_of(parts: Sequence[Notes], found: bool | None, shapes: Mapping[str, tuple[int, ...]]) -> BatchReport:
-    """Put together the notes of one or more batches. Rows count on across batches."""
+    """Combine the notes of one or more batches into a report. Row numbers continue across batches."""
     firsts = offsets_of([notes.n_rows for notes in parts])
     keys = dict.fromkeys(key for notes in parts for key in notes.traces)
     traces = {key: _joined([notes.traces.get(key) for notes in parts], np.diff(firsts)) for key in keys}

@@ -12,7 +12,7 @@ _PROBES, _POLISHED_CELLS = 24, 10_000
 _PROBE_CANDIDATES = 200_000  # in all
 _COMPARED_AT_ONCE = 2**17
 _REFINEMENTS = 5
-_HOPELESS = 0.25  # of the spread: nearest steps that are this far off are unrelated
+_HOPELESS = 0.25  # give up if the nearest steps are this many standard deviations away
 _SHAPE_CELLS, _SHAPE_RUNS, _SHAPE_CANDIDATES = 8, 6, 30
 
 
@@ -37,7 +37,7 @@ class Search:
         )
 
     def candidates(self, cells: Indices, most: int) -> tuple[Indices, Indices, Mask]:
-        """Find up to `most` slots for each cell, as (position in `cells`, slot). Also says which cells have more."""
+        """Find up to `most` matches per cell. Return positions in `cells`, their slots, and which cells have more."""
         lows, highs = self.ranges(cells)
         counts = np.minimum(highs - lows, most)
         owners = np.arange(len(cells)).repeat(counts)
@@ -52,7 +52,7 @@ class Search:
 
 
 def probes_of(values: Values) -> Indices:
-    """Choose some distinct cells that are surely no padding, with the extremes of each dimension among them."""
+    """Choose distinct cells that are certainly not padding, including the extremes of each dimension."""
     cells = np.flatnonzero(values.finite & ~values.padlike.ravel())
     cells = cells if len(cells) >= _PROBES // 4 else np.flatnonzero(values.finite & values.x.any(axis=1))
     if not len(cells := cells if len(cells) else np.flatnonzero(values.finite)):
@@ -65,7 +65,7 @@ def probes_of(values: Values) -> Indices:
 
 
 def find_scaling(values: Values, source: Source, *, any_statistics: bool) -> Search | None:
-    """Find the scaling under which most cells are in the source: a usual one or, if asked, any at all."""
+    """Find the scaling under which most cells match: a common one, or with `any_statistics` any affine map."""
     probes, best, most = (
         probes_of(values),
         None,
@@ -84,7 +84,7 @@ def find_scaling(values: Values, source: Source, *, any_statistics: bool) -> Sea
 
 
 def _polished(search: Search, probes: Indices) -> Search:
-    """Improve a scaling that misses some cells, as statistics in float32 or a dimension that seldom varies make it."""
+    """Refine a scaling that misses some cells, as happens with float32 statistics or a nearly constant dimension."""
     values = search.values
     cells = np.flatnonzero((np.abs(values.x) < values.bound).all(axis=1) & ~search.padlike.ravel())
     cells = cells[:: len(cells) // _POLISHED_CELLS + 1]
@@ -118,7 +118,7 @@ def scaling_text(values: Values, source: Source | None, scaling: Scaling) -> str
 
 
 def _usual_scalings(source: Source) -> Iterator[tuple[str, Scaling]]:
-    """List the scalings that pipelines often use, each with its words."""
+    """Yield (description, scaling) for the scalings that pipelines often use."""
     if source.column.dtype.kind in "iu" or source.is_image:
         ones = source.features(np.ones((1, source.size)))[0]
         yield "divided by 255", Scaling(1 / 255)
@@ -203,7 +203,7 @@ def _fit_by_shape(values: Values, source: Source) -> Scaling | None:
     if not runs:
         return None
     shapes = [_normalised(values.x[run]) for run in runs]
-    # The dimension that varies most within the runs is searched, and all of them then judge its best places.
+    # Search on the dimension that varies most within the runs, then score the best matches on all dimensions.
     dimension = np.nanargmax(np.r_[np.mean([values.x[run].std(axis=0) for run in runs], axis=0) / values.spread, 0])
     if dimension == values.x.shape[1]:
         return None

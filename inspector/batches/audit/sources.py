@@ -24,7 +24,7 @@ _PROJECTIONS = 16
 _MOST_CHANNELS = 4
 _TABLE_BYTES = 256 * 2**20  # up to this size, a column's values are kept beside its index
 _SAMPLE = 2000
-_MOST_ORDERS = 6  # in which the leaves of a dict observation are tried end to end
+_MOST_ORDERS = 6  # how many concatenation orders of a dict observation's leaves are tried
 
 
 class Timeline:
@@ -54,7 +54,7 @@ class Timeline:
 
 
 class Source:
-    """One column. Its values are F numbers for each slot, and NaN where it has none."""
+    """A searchable column of the dataset: F features for each slot, and NaN where nothing is stored."""
 
     def __init__(self, role: str, name: str, column: Column, finals: Column | None, timeline: Timeline) -> None:
         self.role, self.name, self.column, self.finals, self.timeline = role, name, column, finals, timeline
@@ -66,7 +66,7 @@ class Source:
         self._table: Array | None = None
 
     def features(self, cells: Array) -> Array:
-        """Turn cells of shape (n, *shape) into (n, F). A scale and shift per channel is one per feature too."""
+        """Reduce cells of shape (n, *shape) to features (n, F). Per-channel scaling stays per-feature scaling."""
         if not self.is_image:
             return cells.reshape(len(cells), self.size).astype(np.result_type(cells.dtype, np.float32))
         size = max(1, CHUNK_BYTES // (4 * self.size))
@@ -94,7 +94,7 @@ class Source:
             yield start, self._read(np.arange(start, stop)) if self._table is None else self._table[start:stop]
 
     def near(self, values: Array, tolerances: Array) -> tuple[Indices, Indices]:
-        """Give the range of `order` that holds every slot within the tolerances of each value, and few others."""
+        """Find, for each value, a range of `order` that holds every slot within the tolerances, and few others."""
         keys, reach = values @ self._direction, tolerances @ np.abs(self._direction)
         reach += 1e-12 * np.abs(values) @ np.abs(self._direction)
         lows = self._index[0].searchsorted(keys - reach)
@@ -164,7 +164,7 @@ class Source:
 
 
 class Catalogue:
-    """What is kept of a dataset between checks. It holds the columns, but not the dataset, which may then be freed."""
+    """A dataset's search indexes, cached between checks. It references only columns, so the dataset can be freed."""
 
     def __init__(self, ds: Dataset) -> None:
         self.timeline = Timeline(ds)
@@ -184,7 +184,7 @@ class Catalogue:
         return sorted((source for source in self.sources if source.role == role), key=lambda source: source.is_image)
 
     def matching(self, key: Key, role: str) -> Iterator[Source]:
-        """Give the sources of a role that a key may hold. An observation may also be leaves joined, or part of one."""
+        """Yield the sources of a role that a key may hold, including concatenations and slices of observations."""
         sources, size = self.of(role), key.array.shape[-1]
         named = [one for one in sources if one.name and f"_{key.label}".endswith(f"_{plain_name(one.name)}")]
         yield from named or (sources if role != "extra" else ())
@@ -196,7 +196,7 @@ class Catalogue:
             yield from (self._made((v,), start, size) for v in vectors if v.size > size for start in (0, v.size - size))
 
     def _made(self, parts: tuple[Source, ...], start: int, size: int) -> Source:
-        """Join these vectors, and keep `size` of their numbers from `start`."""
+        """Build a source that concatenates these vectors and keeps `size` dimensions from `start`."""
 
         def joined(columns: list[Any]) -> Any:
             def join(*arrays: Array) -> Array:

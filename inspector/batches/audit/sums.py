@@ -18,7 +18,7 @@ from inspector.core.indices import Array, Indices, Mask, expand_runs, offsets_of
 _DISCOUNTS = (1.0, 0.99, 0.999, 0.997, 0.995, 0.98, 0.97, 0.95, 0.9)
 _FINE_DISCOUNTS = (*_DISCOUNTS, *(1 - np.geomspace(0.002, 0.5, 100)).tolist())
 _SLACK = 2e-5  # of the largest sum: libraries add them up in float32
-_HORIZONS = [Horizon(n) for n in range(2, 11)]  # tried where no next observation tells
+_HORIZONS = [Horizon(n) for n in range(2, 11)]  # tried if no next observation reveals the horizon
 _LEAST_RANKED_CELLS, _RANKED_CELLS, _RANKED_HORIZONS = 8, 256, 3
 _RETURNS, _N_STEP = "wrong-returns-to-go", "wrong-n-step-reward"
 
@@ -27,7 +27,7 @@ class Sums:
     """Discounted sums of the rewards from each slot of a frame."""
 
     def __init__(self, key: Key, source: Source, values: Values, frame: Frame, best: Mask) -> None:
-        """`best` marks the likeliest alternatives, on which a discount is estimated."""
+        """Prepare the sums. `best` marks the likeliest alternatives, on which a discount is estimated."""
         self.key, self.source, self.values, self.frame, self.best = key, source, values, frame, best
         self.timeline, self.name = source.timeline, f"`{key.name}`"
         self.is_step = inside(self.timeline, frame)
@@ -36,7 +36,7 @@ class Sums:
         self._known = best[frame.alternatives] & self.is_step & values.finite[frame.cells]
 
     def as_reward(self, plain: Stored, horizon: Horizon, is_told: bool) -> Iterator[Hypothesis]:
-        """`is_told` says whether next observations have told the horizon."""
+        """Yield the hypotheses for a reward key. `is_told` means that next observations revealed the horizon."""
         may_sum = is_told or (self.values.shape[1] == 1 and bool(self.key.role))
         own = self._at_own_horizon(horizon, _N_STEP if is_told else None) if may_sum else ()
         if horizon.n > 1 and not self.key.says("prev|last"):
@@ -52,7 +52,7 @@ class Sums:
             yield from tried
 
     def _at_own_horizon(self, horizon: Horizon, finding: str | None) -> Iterator[Hypothesis]:
-        """Find how many rewards the key sums from its values alone, if that is not the batch's `horizon`."""
+        """Yield hypotheses that the key sums a different number of rewards than `horizon`, judging by its values."""
         for words, rewards in self._forms():
             for n, gamma in self._likeliest_sums(rewards):
                 own = horizon._replace(n=n)
@@ -116,7 +116,7 @@ class Sums:
             yield from self._fitted(what + words, spans, rewards, _DISCOUNTS[:2])
 
     def _forms(self) -> list[tuple[str, Array]]:
-        """List the rewards as they are stored and as pipelines often clip them, each with its words."""
+        """List (description, rewards) for the stored rewards and for the usual ways to clip them."""
         stored = self._episodes[0]
         clipped = {" (each reward clipped)": stored.clip(-1, 1), " (each reward's sign)": np.sign(stored)}
         return [("", stored), *((words, rewards) for words, rewards in clipped.items() if (rewards != stored).any())]

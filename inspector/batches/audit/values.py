@@ -46,7 +46,7 @@ class Values:
         self.x = cells.reshape(-1, math.prod(cells.shape[2:])).astype(np.float64)
         self.finite: Any = np.isfinite(self.x).all(axis=1)
         self.largest = np.abs(self.x[self.finite]).max(axis=0, initial=0)
-        # A projection of an image is a long sum, so its error follows the pixels' size and not its own.
+        # An image's projection is a long sum, so its rounding error scales with the pixels, not with the result.
         self._of_sum = 8 * rounding if source and source.is_image else 0.0
         bound, is_observation = self.largest.max(), source is not None and source.role == "observation"
         is_clipped = is_observation and bound >= _LEAST_CLIP and bound % 1 == 0 and (self.x[self.finite] % 1).any()
@@ -76,12 +76,12 @@ class Values:
         ends = np.zeros(self.shape, bool)
         ends[:, [0, -1]] = (
             self.repeated[:, [0, -1]] if self.shape[1] > 2 else False
-        )  # a start token is common, but no run
+        )  # a start token is common too, but does not repeat
         common = self.commonest(ends, least=min(2, len(cells)), share=0.5)
         return blank | common & ((common & between(~common)).sum() <= common.sum() / 20)
 
     def commonest(self, among: Mask, least: int, share: float) -> Mask:
-        """Mark all cells that equal the commonest of some cells, if at least so many and such a share of those do."""
+        """Mark the cells equal to the mode of `among`, if it occurs `least` times and in `share` of those cells."""
         some = self.x[np.flatnonzero(among)[:: among.sum() // _FIT_CELLS + 1]]
         _, firsts, counts = np.unique(some.view(f"V{self.x[0].nbytes}"), return_index=True, return_counts=True)
         if counts.max(initial=0) < max(least, share * len(some)):
@@ -99,8 +99,8 @@ class Values:
     def by_row(self) -> Array:
         return self.x.reshape(*self.shape, -1)
 
-    def spread_out(self, cells: Indices, entries: Any, fill: Any) -> Array:
-        """Put one entry into each of these cells of an array of shape (B, T, ...)."""
+    def scatter(self, cells: Indices, entries: Any, fill: Any) -> Array:
+        """Scatter `entries` to the flat positions `cells` of an array of shape (B, T, ...) that holds `fill`."""
         out = np.full((len(self.x), *entries.shape[1:]), fill, np.result_type(entries, type(fill)))
         out[cells] = entries
         return out.reshape(*self.shape, *entries.shape[1:])
@@ -123,14 +123,14 @@ class Values:
 
     @np.errstate(invalid="ignore", over="ignore")
     def differ(self, cells: Indices, expected: Array, scaling: Scaling, slack: Any = 0.0) -> Mask:
-        """Compare these cells with the dataset's values. A number that is not finite, or was clipped, fits any."""
+        """Mark the cells that differ from the `expected` values. Non-finite and clipped numbers match anything."""
         x = self.x[cells]
         fits = np.abs(x - scaling.apply(expected)) <= self.tolerance(x, scaling, slack)
         return ~(fits | ~(np.abs(x) < self.bound) & (expected == expected)).all(axis=1)
 
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
     def fit(self, cells: Indices, y: Array, with_shift: bool = True, weights: Array | None = None) -> Scaling:
-        """Find the rising line that takes most of the dataset's values `y` to these cells, in each dimension."""
+        """Fit, robustly and per dimension, a positive scale and a shift from the dataset's values `y` to `cells`."""
         usable = self.finite[cells] & np.isfinite(y).all(axis=1)
         if not usable.any():
             return Scaling()
@@ -150,7 +150,7 @@ class Values:
         scales = np.vstack([np.ones(x.shape[1]), line.scale, slopes])
         shifts = np.vstack([np.zeros(x.shape[1]), line.shift, (x1 - slopes * y1) * with_shift])
         near = np.abs(x - (scales[:, None] * y + shifts[:, None])) <= self.tolerance(x, Scaling(2.0, line.shift))
-        # A line through two points has those two for nothing. Between equals, the identity wins, then all points.
+        # A line through two points always fits both, so subtract 2. Ties go to the identity, then to least squares.
         bonus = np.r_[-0.1 + 0.2 * (near[0].sum() > x.size / 2), 0, np.full(_FIT_PAIRS, -2)][:, None]
         best = np.where(np.isfinite(scales) & (scales > 0), near.sum(axis=1) + bonus, -3).argmax(axis=0)
         dimensions = np.arange(x.shape[1])
@@ -160,8 +160,8 @@ class Values:
         return Scaling(np.where(is_closer, closer.scale, scale), np.where(is_closer, closer.shift, shift))
 
 
-def readings(array: Array, source: Source) -> Iterator[Values]:
-    """Read an array as rows of this source's cells, in each way that its shape allows."""
+def as_cells(array: Array, source: Source) -> Iterator[Values]:
+    """Yield each way in which the array's shape can be read as (B, T) cells of this source."""
     one_hot = []
     if source.size == 1 and array.ndim in (2, 3) and array.shape[-1] > 1:
         is_hot = ((array == 1).sum(axis=-1) == 1) & ((array == 0).sum(axis=-1) == array.shape[-1] - 1)
@@ -208,7 +208,7 @@ def rounding_of(array: Array) -> float:
 
 
 def _layouts(array: Array, shape: tuple[int, ...]) -> Iterator[tuple[str, Array]]:
-    """Bring the array to (B, T, *shape)."""
+    """Yield (description, array of shape (B, T, *shape)) for each layout that the array may have."""
     n_rows, rest, size = len(array), tuple(n for n in array.shape[1:] if n > 1), math.prod(shape)
     width, remainder = divmod(math.prod(rest), size)
     orders = [(0, 1, 2), (2, 0, 1), (1, 2, 0)] if len(shape) == 3 else [tuple(range(len(shape)))]

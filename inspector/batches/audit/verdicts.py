@@ -33,7 +33,7 @@ _UNEXPLAINED = {
     "misaligned-field": "holds other steps than the observations do, at no fixed offset. Index and pad both alike.",
     "not-in-dataset": "has cells whose values are not the dataset's. Check what changes them.",
 }
-_LOOKED_UP = 64  # of a key's wrong cells, to see whether they are other steps or no steps at all
+_LOOKED_UP = 64  # wrong cells that are searched for, to tell misaligned steps from values not in the dataset
 
 
 class Verdicts:
@@ -54,7 +54,7 @@ class Verdicts:
                 notes.sentences.append(f"`{key.name}` marks the segments of a row.")
 
     def has_other_observations(self) -> bool:
-        """Tell whether a vector observation is unrelated to the steps that the actions gave. Noise leaves it alike."""
+        """Tell whether a vector observation is uncorrelated with the located steps, which noise would not cause."""
         for name, one in self.check.outcomes.items():
             if one.role == "observation" and one.source and not one.source.is_image and name in self.notes.skipped:
                 frame = one.right.frame.only(self._picked(one.right.frame) & one.values.finite[one.right.frame.cells])
@@ -68,17 +68,17 @@ class Verdicts:
         return self.best[frame.alternatives]
 
     def _of_rows(self) -> None:
-        """Judge the key that was located."""
+        """Report on the anchor key: cells not in the dataset, step order, and padding."""
         place, timeline, name, notes = self.place, self.timeline, self.check.anchor.name, self.notes
         values, source, scaling = place.search.values, place.search.source, place.search.scaling
         frame = place.frame.only(self._picked(place.frame))
-        slots = values.spread_out(frame.cells, frame.slots, -1)
-        self._segments = values.spread_out(frame.cells, place.segments[frame.alternatives], -1)
+        slots = values.scatter(frame.cells, frame.slots, -1)
+        self._segments = values.scatter(frame.cells, place.segments[frame.alternatives], -1)
         left = np.where(slots >= 0, timeline.left(slots), -1)
         is_comparable = (np.abs(values.x) < values.bound).all(axis=1).reshape(values.shape)
         strays = (slots < 0) & is_comparable & ~place.padlike & ~place.hidden
         strays[:, 1:] &= ((left != 1) | timeline.has_final[timeline.episodes[slots]])[:, :-1]
-        expected = values.spread_out(frame.cells, scaling.apply(stored(source, frame)), np.nan)
+        expected = values.scatter(frame.cells, scaling.apply(stored(source, frame)), np.nan)
         notes.traces[name] = Trace(source.role, values.by_row(), expected, strays, timeline.places(slots))
         notes.sources[name] = source.name
         notes.checked.add("not-in-dataset")
@@ -86,7 +86,7 @@ class Verdicts:
             message = f"`{name}` has cells that are in no step of this dataset, or of the episodes that are selected."
             notes.add("not-in-dataset", name, message, strays)
         marked, after_done = episode_marks(self.keys, values.shape)
-        if self.check.batch.is_on_policy:  # `dones` may be the step's before
+        if self.check.batch.is_on_policy:  # `dones` may be the previous step's flag
             after_done |= np.roll(after_done, -1, axis=1)
         order = Order(place, slots, self._segments, marked)
         order.judge(name, after_done, notes)
@@ -132,7 +132,7 @@ class Verdicts:
         name: str | None = "wrong-n-step-reward" if is_sum else _IDS.get(outcome.role, "misaligned-field")
         frame, bad = hypothesis.frame.only(picked := self._picked(hypothesis.frame)), outcome.bad[picked]
         is_unsure = self.place.cut_short[self.place.segments[frame.alternatives]]
-        wrong = values.spread_out(frame.cells, bad & ~is_unsure & (outcome.n_wrong > 0), False)
+        wrong = values.scatter(frame.cells, bad & ~is_unsure & (outcome.n_wrong > 0), False)
         if wrong.any() and not hypothesis.finding:
             name = self._fault(key, outcome, str(name), wrong)
         if name is None or (bad & is_unsure).sum() > outcome.n_judged / 10:
@@ -164,7 +164,7 @@ class Verdicts:
         return f" But {others} {steps}. Take the reward, the done flag and the next observation over the same steps."
 
     def _discount_text(self, key: Key, frame: Frame) -> str:
-        """Say what a flag that carries the discount holds where the episode goes on."""
+        """Describe the values of a `not_done` key on non-terminal steps, where it may hold the discount."""
         held, horizon = key.array.ravel()[frame.cells].astype(np.float64), self.check.batch.horizon
         held, spans = held[held != 0], horizon.spans(self.timeline, frame)[held != 0]
         if (held == 1).all():
@@ -175,7 +175,7 @@ class Verdicts:
         return f" Elsewhere it is {' to '.join(dict.fromkeys(f'{end:.4g}' for end in (held.min(), held.max())))}."
 
     def _fault(self, key: Key, outcome: Outcome, name: str, wrong: Mask) -> str | None:
-        """Give the id of a fault that no known mistake explains, or None if it may be no fault."""
+        """Choose the check id for a mismatch that no known mistake explains. Return None if it may be intended."""
         values, source, role, batch = outcome.values, outcome.source, outcome.role, self.check.batch
         share, has_goal = outcome.n_wrong / outcome.n_judged, any(other.says("goal") for other in self.keys)
         is_estimate = (
@@ -203,16 +203,14 @@ class Verdicts:
         cells, expected = right.frame.cells[picked := self._picked(right.frame)], right.expected[picked]
         if outcome.hypothesis.finding:
             differs = values.differ(cells, expected, scaling, right.slack) & ~np.isnan(expected[:, 0])
-            wrong = values.spread_out(cells, differs, False)
+            wrong = values.scatter(cells, differs, False)
         frame = frame.only(self._picked(frame) & inside(self.timeline, frame, with_final=outcome.role != "action"))
-        held, due = values.by_row(), values.spread_out(cells, scaling.apply(expected), np.nan)
+        held, due = values.by_row(), values.scatter(cells, scaling.apply(expected), np.nan)
         held, due = (1 - held, 1 - due) if outcome.role == "not_done" else (held, due)
-        return Trace(
-            outcome.role, held, due, wrong, self.timeline.places(values.spread_out(frame.cells, frame.slots, -1))
-        )
+        return Trace(outcome.role, held, due, wrong, self.timeline.places(values.scatter(frame.cells, frame.slots, -1)))
 
     def _note_evidence(self, key: Key, outcome: Outcome, name: str, frame: Frame) -> None:
-        """Count a check as made only if this batch could have failed it."""
+        """Record a check as passed only if this batch could have failed it."""
         notes, timeline, source, batch = self.notes, self.timeline, outcome.source, self.check.batch
         ends = frame.episodes[timeline.left(frame.slots) <= (name != "wrong-next-observation") * batch.horizon.n]
         changes: Any = np.abs(stored(source, frame.moved(1)) - stored(source, frame)) if source else 1
@@ -231,7 +229,7 @@ class Verdicts:
             notes.skipped["time-outs"] = unknown if timeline.unknown[ends].any() else "no row ends in one"
 
     def _of_own_axis(self, key: Key, outcome: Outcome, trace: Trace) -> None:
-        """Note what is real in a key of several steps, and see whether it runs on past its episode."""
+        """Record the real cells of a multi-step key, and report if the key runs past its episode."""
         main, is_inside, segments = (
             self.truths[self.check.anchor.name],
             trace.steps[..., 0] >= 0,
@@ -258,7 +256,7 @@ class Verdicts:
             self.notes.traces[key.name] = trace._replace(differs=trace.differs | leaks)
 
     def _leaks(self, outcome: Outcome, steps: Indices, outside: Mask) -> Mask:
-        """Find the cells outside their episode that hold the rows which lie there in the dataset."""
+        """Find the cells past an episode's bounds that hold the neighbouring episode's steps instead of padding."""
         values, is_inside, (row, position) = outcome.values, steps[..., 0] >= 0, np.nonzero(outside)
         first = is_inside.argmax(axis=1)[row]
         going_on = self.timeline.offsets[steps[row, first, 0]] + steps[row, first, 1] + position - first
@@ -274,4 +272,4 @@ class Verdicts:
         # Padding may equal those rows by chance, but then it is one whole number, or the nearest step.
         x = values.x[cells]
         is_telling = (x != values.x[nearest]).any() and (np.ptp(x, axis=0).any() or (x % 1).any())
-        return values.spread_out(cells, same & is_telling & ((same & values.finite[cells]).mean() > 0.9), False)
+        return values.scatter(cells, same & is_telling & ((same & values.finite[cells]).mean() > 0.9), False)

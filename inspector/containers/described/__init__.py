@@ -6,7 +6,7 @@ The general readers have to guess: they would take the text "007" for a number, 
 import re
 from importlib import import_module
 
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.tree import Tree
 
 _FIRST_BYTES = {
@@ -22,6 +22,6 @@ def read_described(file: File) -> Tree | None:
     head = file.head(64)
     for kind, start in _FIRST_BYTES.items():
         if re.match(start, head):
-            with reading(file, "an export"):
+            with wrap_errors(file, "an export"):
                 return import_module(f"{__name__}.{kind}").read(file)
     return None

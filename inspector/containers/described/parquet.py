@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from inspector.containers.described.manifest import MANIFEST, TableField, parse_schema
 from inspector.containers.described.typed_columns import table_tree
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_memory, require_plausible
 from inspector.containers.tree import Tree
@@ -44,7 +44,7 @@ class _RowGroups(BlockColumn):
     def decode(self, block: int) -> Array:
         n_rows = int(self.offsets[block + 1] - self.offsets[block])
         require_memory(n_rows * self.row_bytes, self.file.name, self.file.stored_size)
-        with reading(self.file, "a Parquet file"):
+        with wrap_errors(self.file, "a Parquet file"):
             array = _read_column(self.file, block, self.number)
             array = array.drop_null() if self.field.only_where else array
             for _ in self.row_shape:

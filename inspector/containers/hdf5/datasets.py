@@ -22,14 +22,14 @@ from inspector.core.views import Joined, Mapped
 
 _BLOCK_BYTES = 2**20  # of a large column: small enough that one episode reads little else
 _SMALL_BYTES = 2**16  # an episode's rewards or flags are read at once, since opening them again costs more
-_RAGGED_BYTES = 2**14  # taken for a row of variable length: a JPEG frame
+_RAGGED_BYTES = 2**14  # the assumed size of a variable-length row, such as a JPEG frame
 _ALL = h5py.h5s.ALL
 # Translating between HDF5's types and NumPy's takes as long as reading an episode's rewards.
 _COMMON = {dtype: h5py.h5t.py_create(dtype, logical=True) for dtype in map(np.dtype, ("f4", "f8", "?", "i8"))}
 
 
 def dataset_node(place: Place, dataset: Any, virtual: bool = True) -> Node:
-    """Call this within `place.reading()`."""
+    """Convert an HDF5 dataset to a Node. Call this within `place.wrap_errors()`."""
     shape, dtype = dataset.shape, _dtype(dataset)
     if shape is None:
         return None
@@ -86,12 +86,12 @@ def _column(place: Place, dataset: Any, dtype: np.dtype[Any], chunk: tuple[int, 
             raise cut_off(place.name, end, place.file.size)
         return raw_column(place.file, shape, np.dtype(dtype.str), offset)
     column = _DecodedColumn(place, shape, dtype, chunk[0] if chunk else 1, stored)
-    is_held = place.file.is_held and column.is_numeric and column.nbytes <= HELD_GROWTH * stored
-    return ArrayColumn(column[:]) if is_held else column
+    in_memory = place.file.in_memory and column.is_numeric and column.nbytes <= HELD_GROWTH * stored
+    return ArrayColumn(column[:]) if in_memory else column
 
 
 def _is_as_in_numpy(dataset: Any) -> bool:
-    """HDF5 also has numbers of unusual precision or padding, which it converts as it reads."""
+    """Tell whether the stored bytes have NumPy's layout. HDF5 also allows unusual precision and padding."""
     return dataset.get_type() == h5py.h5t.py_create(dataset.dtype, logical=True)
 
 
@@ -114,7 +114,7 @@ class _DecodedColumn(BlockColumn):
 
     def decode(self, block: int) -> Array:
         start, stop = self.offsets[block : block + 2].tolist()
-        with self.place.reading():
+        with self.place.wrap_errors():
             dataset = self.place.open()
             _require_filters(self.place, dataset.get_create_plist())  # a new process has not loaded them yet
             if len(self.offsets) == 2 and self.is_numeric and dataset.shape == self.shape:
@@ -143,14 +143,14 @@ def _external(place: Place, dataset: Any, properties: Any) -> Node:
     relative, offset, _ = properties.get_external(0)
     file = neighbour(place, relative.decode())
     if properties.get_external_count() > 1 or not _is_as_in_numpy(dataset):
-        raise ReadError(f"{place.name} is stored in pieces in other files. Copy it into one file with h5repack.")
+        raise ReadError(f"{place.name} is split over external files. Copy it into one file with h5repack.")
     return column_node(raw_column(file, dataset.shape, dataset.dtype, offset))
 
 
 def _virtual(place: Place, dataset: Any, properties: Any, allowed: bool) -> Node:
     """Read a virtual dataset that joins whole arrays end to end. HDF5 itself would read a missing source as zeros."""
     refusal = ReadError(
-        f"{place.name} is a virtual dataset that does more than join whole arrays end to end. "
+        f"{place.name} is a virtual dataset that is not a plain concatenation of whole arrays. "
         "Copy it into an ordinary dataset with h5repack."
     )
     parts: dict[int, Column] = {}

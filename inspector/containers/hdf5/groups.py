@@ -24,7 +24,7 @@ _FREE_VISITS, _MAX_VISITS_PER_GROUP = 1000, 20
 
 def read_hdf5(file: File) -> Node:
     place = Place(file.on_disk(), b"/")
-    with place.reading():
+    with place.wrap_errors():
         return _group(place, place.open(), (), Counter())
 
 
@@ -33,7 +33,7 @@ def _group(place: Place, group: Any, above: tuple[Any, ...], visits: Counter[Any
     if identity in above:  # a link back to a group that holds this one
         return None
     visits[identity] += 1
-    visits[None] += 1  # of all groups
+    visits[None] += 1  # the total over all groups
     if visits[None] > max(_FREE_VISITS, _MAX_VISITS_PER_GROUP * len(visits)):
         raise LimitError(
             f"{place.file.name} links to the same few groups so often that listing them is past the limit. "
@@ -56,7 +56,7 @@ def _group(place: Place, group: Any, above: tuple[Any, ...], visits: Counter[Any
 
 
 def _child(parent: Place, name: bytes, is_hard: bool, above: tuple[Any, ...], visits: Counter[Any]) -> Node:
-    with parent.reading():
+    with parent.wrap_errors():
         place = parent.child(name) if is_hard else follow(parent, name)
         found = place.open()
         if isinstance(found, h5py.h5g.GroupID):
@@ -73,14 +73,14 @@ class Attributes(Mapping[str, Any]):
     @cached_property
     def _names(self) -> list[str]:
         names: list[bytes] = []
-        with self.place.reading():
+        with self.place.wrap_errors():
             h5py.h5a.iterate(self.place.open(), names.append)
         return [plain_value(name) for name in names]
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
             raise KeyError(name)
-        with self.place.reading():
+        with self.place.wrap_errors():
             group = self.place.open()
             if (number := single_number(h5py.h5a.open(group, name.encode()))) is not None:
                 return number

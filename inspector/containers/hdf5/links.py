@@ -11,7 +11,7 @@ _MAX_HOPS = 16  # as in HDF5 itself
 
 
 def follow(parent: Place, path: bytes) -> Place:
-    """Find where a path leads from a group."""
+    """Resolve `path` from the group `parent`, following soft and external links."""
     place, hops = parent, 0
     pending = _steps(path)
     while pending:
@@ -27,7 +27,7 @@ def follow(parent: Place, path: bytes) -> Place:
             place = child
             continue
         if (hops := hops + 1) > _MAX_HOPS:
-            raise ReadError(f"{child.name} is a link that leads in a circle. Save the file again without it.")
+            raise ReadError(f"{child.name} is a circular link. Save the file again without that link.")
         target = links.get_val(child.path)
         if kind == h5py.h5l.TYPE_EXTERNAL:
             place, target = Place(neighbour(child, target[0].decode()), b"/"), target[1]
@@ -38,7 +38,7 @@ def follow(parent: Place, path: bytes) -> Place:
 def neighbour(place: Place, relative: str) -> DiskFile:
     """Open a file in or below the folder of this HDF5 file."""
     parts, file = safe_parts(relative, place.name), place.file
-    if file.temporary:  # what lies beside a download or an unpacked copy is no part of the dataset
+    if file.temporary:  # the files beside a download or a temporary copy are not part of the dataset
         raise ReadError(
             f"{place.name} keeps its data in {relative!r}. Put both files in one folder, and open it there."
         )

@@ -12,14 +12,14 @@ from inspector.containers.hdf5.place import Place
 from inspector.containers.limits import require_depth, require_memory, require_plausible
 from inspector.containers.matlab import as_vector
 from inspector.containers.objects import tree_of
-from inspector.containers.to_tree import settle
+from inspector.containers.to_tree import to_plain
 from inspector.containers.tree import Node
 
 
 def read_matlab(file: File) -> Node:
     root = Place(file.on_disk(), b"/")
-    with root.reading():
-        return tree_of(settle(_Reader(root).value(root, root.open(), 0), file.name), "mat")
+    with root.wrap_errors():
+        return tree_of(to_plain(_Reader(root).value(root, root.open(), 0), file.name), "mat")
 
 
 class _Reader:
@@ -50,7 +50,7 @@ class _Reader:
             return np.zeros(0)
         if h5py.Dataset(dataset).is_virtual or h5py.Dataset(dataset).external:
             raise ValueError("a variable is stored in another file")
-        if "MATLAB_object_decode" in attributes:  # a table, a string or another object, of which this is only a handle
+        if "MATLAB_object_decode" in attributes:  # only a handle to a MATLAB table, string or other object
             return None
         require_plausible(dataset.shape, dataset.dtype.itemsize, place.file.size, place.name)
         self.held += dataset.get_space().get_simple_extent_npoints() * dataset.dtype.itemsize

@@ -1,4 +1,4 @@
-"""Where an object lies in an HDF5 file. Unlike a handle, that survives pickling and the closing of the file."""
+"""The address of an object in an HDF5 file. Unlike an h5py handle, an address can be pickled and outlives the file."""
 
 import io
 from contextlib import AbstractContextManager
@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import h5py
 
-from inspector.containers.files import DiskFile, reading
+from inspector.containers.files import DiskFile, wrap_errors
 from inspector.containers.handles import HANDLES
 
 _BUFFER_BYTES = 64  # HDF5 jumps about and asks for what it needs, so reading ahead is wasted
-# HDF5 keeps just one chunk, since decoded blocks are cached here. One that does not fit is read a row at a time.
+# HDF5 caches one chunk, since we cache decoded blocks. A chunk larger than this is read a row at a time.
 _CHUNK_BYTES = 2**26
 _OPEN_GROUPS = 16
 
@@ -41,8 +41,8 @@ class Place(NamedTuple):
                 groups[self.path] = found
         return found
 
-    def reading(self) -> AbstractContextManager[None]:
-        return reading(self.file, "an HDF5 file")
+    def wrap_errors(self) -> AbstractContextManager[None]:
+        return wrap_errors(self.file, "an HDF5 file")
 
     def _handle(self) -> "_Handle":
         return HANDLES.get((self.file.key, "hdf5"), lambda: _Handle(self.file))
@@ -50,13 +50,13 @@ class Place(NamedTuple):
 
 class _Stream(io.BufferedReader):
     def __del__(self) -> None:
-        self.close()  # HDF5 lets go of it with its last open object, which is no leak to warn of
+        self.close()  # HDF5 drops the stream without closing it, which would raise a ResourceWarning
 
 
 class _Handle:
     def __init__(self, file: DiskFile) -> None:
         # HDF5's own driver would lock the file, and share stale state with other handles in this process. Given a
         # Python stream it does neither, and the user's own code can still open the file for writing.
-        stream = file.open() if file.is_held else _Stream(file.open().detach(), _BUFFER_BYTES)  # type: ignore[attr-defined]
+        stream = file.open() if file.in_memory else _Stream(file.open().detach(), _BUFFER_BYTES)  # type: ignore[attr-defined]
         self.root = h5py.File(stream, "r", rdcc_nbytes=_CHUNK_BYTES, rdcc_nslots=1).id
-        self.groups: dict[bytes, Any] = {}  # opened last, so their members and attributes are likely to be next
+        self.groups: dict[bytes, Any] = {}  # recently opened groups, whose members are likely to be read next

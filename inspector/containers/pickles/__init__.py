@@ -1,1 +1,1 @@
-"""The one restricted unpickler. `machine` turns the bytes into inert records, and the rest reads data from them."""
+"""The restricted unpickler. `machine` parses bytes to inert records, and the other modules extract their data."""

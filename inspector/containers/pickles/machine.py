@@ -23,7 +23,7 @@ from inspector.containers.pickles.small_arrays import SmallArrays
 PERSISTENT = Name("persistent id")
 _WINDOW = 2**16
 _RARE_COST = 10  # a rare instruction takes as long as this many common ones
-_CREDIT = 64  # this fraction of the file counts from the start, since its most repetitive lists may come first
+_CREDIT = 64  # 1/64 of the file counts as read from the start, since the most repetitive lists may come first
 _MARGIN = 300  # the longest instruction whose length takes one byte fits in this
 _FLOAT, _INT, _UINT, _SHORT = (struct.Struct(code).unpack_from for code in (">d", "<i", "<I", "<H"))
 _TEXT_START = re.compile(rb"\(+[dl]p[01]\n|c[\w.]+\n[\w.]+\n[pq(]|\(+[cIFSVi].*\n|[}\]]q[\0\1]")
@@ -47,7 +47,7 @@ class Machine:
     def __init__(self, stream: BinaryIO, file: File, after_build: Callable[["Machine", Record], Any]) -> None:
         self.stream, self.file, self.after_build = stream, file, after_build
         self.window, self.at = b"", 0
-        self.instructions = 0  # which cost far more time and memory than the bytes of an array
+        self.instructions = 0  # counted for the limit: instructions cost far more than an array's bytes
         self.stack: list[Any] = []
         self.marks: list[int] = []
         self.memo: dict[int, Any] = {}
@@ -67,19 +67,19 @@ class Machine:
         self.arrays = SmallArrays(self.stack, self.memo)
         while (code := self._run_common()) != pickle.STOP:
             if code not in _RARE:
-                raise ValueError(f"byte {self.tell():,} is no pickle instruction")
+                raise ValueError(f"byte {self.tell():,} is not a valid pickle opcode")
             _RARE[code](self)
             self.instructions += _RARE_COST
-        self.instructions += _RARE_COST * (2 + self.arrays.lessons)
+        self.instructions += _RARE_COST * (2 + self.arrays.misses)
         value = self.stack.pop()
         self.stack, self.marks, self.memo, self.arrays = outer
         return value
 
     def _run_common(self) -> bytes:  # noqa: C901 - a call for each instruction would double the time
-        """Run the instructions that make up most of a large pickle, up to one that is not among them."""
+        """Run the frequent opcodes inline, and return the first opcode that is not one of them."""
         stack, memo, arrays, window, at = self.stack, self.memo, self.arrays, self.window, self.at
         push, safe = stack.append, len(window) - _MARGIN
-        extra = 0  # what instructions cost beyond one each
+        extra = 0  # the extra cost of slow instructions
         for count in range(self.instructions, sys.maxsize):
             if at >= safe:
                 self.at, self.instructions = at, count + extra
@@ -111,7 +111,7 @@ class Machine:
                 stack[-1] = (stack[-1],)
             elif code == 0x47:  # BINFLOAT
                 push(_FLOAT(window, at)[0])
-                at, extra = at + 8, extra + 1  # its nine bytes hide how far a run of floats was compressed
+                at, extra = at + 8, extra + 1  # counts double, since a run of floats compresses very well
             elif code == 0x28:  # MARK
                 self.marks.append(len(stack))
             elif code == 0x74:  # TUPLE
@@ -168,8 +168,8 @@ class Machine:
 
     def _refill(self) -> None:
         if len(self.window) - self.at <= _MARGIN and (more := self.stream.read(_WINDOW)):
-            stored = self.file.stored_behind(self.stream) + self.file.stored_size // _CREDIT
-            require_instructions(self.instructions + _RARE_COST * self.arrays.lessons, stored, self.file.name)
+            stored = self.file.stored_bytes_read(self.stream) + self.file.stored_size // _CREDIT
+            require_instructions(self.instructions + _RARE_COST * self.arrays.misses, stored, self.file.name)
             self.window, self.at = self.window[self.at :] + more, 0
 
     def take(self, count: int) -> bytes:

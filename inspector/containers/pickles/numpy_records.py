@@ -62,7 +62,7 @@ def from_buffer(record: Record) -> Array:
 
 
 def masked(record: Record) -> Array:
-    """Build a masked array. Masked numbers become NaN, since what lies under a mask is no data."""
+    """Build a masked array as a plain array, with NaN for the masked values."""
     _, shape, dtype, fortran, data, mask, _ = record.state
     array, hidden = array_of(shape, dtype_of(dtype), data, fortran), array_of(shape, np.dtype(bool), mask, fortran)
     return np.where(hidden, np.nan, array) if hidden.any() else array

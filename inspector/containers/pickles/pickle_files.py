@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from inspector.containers.files import File, MemoryFile, Part, reading
+from inspector.containers.files import File, FileSlice, MemoryFile, wrap_errors
 from inspector.containers.folders import Folder
 from inspector.containers.objects import as_node
 from inspector.containers.pickles.machine import PERSISTENT, Machine
 from inspector.containers.pickles.numpy_records import array_of, dtype_of
 from inspector.containers.pickles.records import Name, Record, as_bytes
 from inspector.containers.pickles.torch_records import REBUILDERS, Storages, item_bytes, type_of
-from inspector.containers.to_tree import Settler
+from inspector.containers.to_tree import Converter
 from inspector.containers.tree import Node
 from inspector.core.errors import ReadError
 
@@ -22,22 +22,22 @@ _JOBLIB_ARRAY = ("joblib.numpy_pickle.NumpyArrayWrapper", "sklearn.externals.job
 
 
 def read_pickle(file: File, offset: int = 0) -> Node:
-    with reading(file, "a pickle"), _without_collection():
-        return _settled(file.name, *_load(file, offset))
+    with wrap_errors(file, "a pickle"), _without_collection():
+        return _to_node(file.name, *_load(file, offset))
 
 
 def read_torch_archive(folder: Folder) -> Node:
     if folder.is_file("byteorder") and folder.file("byteorder").head(3) == b"big":
         raise ReadError(f"{folder.name} was saved on a big-endian machine. Load it with torch, and save it again.")
     file = folder.file("data.pkl")
-    with reading(file, "a torch file"), _without_collection():
+    with wrap_errors(file, "a torch file"), _without_collection():
         storages = Storages(lambda key: folder.file(f"data/{key}"), folder.name)
-        return _settled(folder.name, _load(file)[0], storages)
+        return _to_node(folder.name, _load(file)[0], storages)
 
 
-def _settled(name: str, value: Any, storages: Storages | None) -> Node:
+def _to_node(name: str, value: Any, storages: Storages | None) -> Node:
     """Convert records to a node. They are freed on return, before the garbage collector would search them all."""
-    return as_node(_PickleSettler(name, storages).settle(value))
+    return as_node(_PickleConverter(name, storages).convert(value))
 
 
 def _load(file: File, offset: int = 0) -> tuple[Any, Storages | None]:
@@ -61,7 +61,7 @@ def _load_old_torch(machine: Machine, file: File) -> tuple[Any, Storages]:
     for key in machine.load():
         size = machine.number(8) * sizes[str.__str__(key)]
         if file.extent():
-            files[key] = Part(file, machine.tell(), size, file.name)
+            files[key] = FileSlice(file, machine.tell(), size, file.name)
             machine.skip(size)
         else:
             files[key] = MemoryFile(machine.take(size), file.name)
@@ -69,7 +69,7 @@ def _load_old_torch(machine: Machine, file: File) -> tuple[Any, Storages]:
 
 
 def _read_joblib_array(machine: Machine, record: Record) -> Any:
-    """joblib writes an array's bytes straight after the record that describes it."""
+    """Return an object's state. For a joblib array, read the raw bytes that follow its record."""
     state = record.state
     if type(record.maker) is not Name or record.maker not in _JOBLIB_ARRAY:
         return state
@@ -82,7 +82,7 @@ def _read_joblib_array(machine: Machine, record: Record) -> Any:
     return array_of(state["shape"], dtype, data, state["order"] == "F")
 
 
-class _PickleSettler(Settler):
+class _PickleConverter(Converter):
     def __init__(self, name: str, storages: Storages | None) -> None:
         super().__init__(name)
         self.storages = storages
@@ -90,7 +90,7 @@ class _PickleSettler(Settler):
 
     def record(self, record: Record, maker: str, depth: int) -> Any:
         if maker in _JOBLIB_ARRAY:
-            return self.settle(record.state, depth)
+            return self.convert(record.state, depth)
         if maker not in REBUILDERS:
             return super().record(record, maker, depth)
         storage, storages = record.args[0], self.storages
@@ -107,7 +107,7 @@ class _PickleSettler(Settler):
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Looking for garbage among millions of new objects would take longer than making them."""
+    """Pause garbage collection, which would take longer than creating millions of objects does."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""What a pickle asks for, written down instead of done."""
+"""Inert records of the imports and calls that a pickle asks for. None is executed."""
 
 from typing import Any
 
@@ -26,12 +26,12 @@ _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 
 
 def name_of(module: str, name: str) -> Name:
-    """Spell a dotted name the same for Python 2 and 3, and for NumPy 1 and 2."""
+    """Build a dotted name that is the same for Python 2 and 3, and for NumPy 1 and 2."""
     return Name(f"{_RENAMED.get(module, module).replace('numpy._core', 'numpy.core')}.{name}")
 
 
 def as_bytes(value: Any) -> bytes | bytearray:
-    """Protocols before 3 have no bytes, and spell them as Latin-1 text."""
+    """Convert a pickled value to bytes. Protocols before 3 store bytes as Latin-1 text."""
     if type(value) is Record and value.maker in ("_codecs.encode", "builtins.bytes", "builtins.bytearray"):
         value = as_bytes(value.args[0]) if value.args else b""
     if isinstance(value, str):

@@ -40,7 +40,7 @@ REBUILDERS = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2",
 def type_of(storage_class: str, name: str) -> str:
     dtype = _TYPES.get(storage_class.replace("torch.cuda.", "torch."))
     if dtype is None:
-        raise ReadError(f"{name} holds a tensor of type {storage_class[:80]}. Save it as float32 or as integers.")
+        raise ReadError(f"{name} holds a tensor of unsupported type {storage_class[:80]}. Save it as float32 or int.")
     return dtype
 
 

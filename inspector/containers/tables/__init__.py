@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from inspector.containers.files import File, reading
-from inspector.containers.tables.columns import FaultyColumn, Ragged
+from inspector.containers.files import File, wrap_errors
+from inspector.containers.tables.columns import Ragged, UnparsedColumn
 from inspector.containers.tables.documents import is_json, parse_json, read_document
 from inspector.containers.tables.options import TextOptions
 from inspector.containers.tables.text import Text, is_text
@@ -12,9 +12,9 @@ from inspector.containers.tree import Node, Tree
 from inspector.core.errors import ReadError
 
 __all__ = [
-    "FaultyColumn",
     "Ragged",
     "TextOptions",
+    "UnparsedColumn",
     "is_table",
     "live_table",
     "pickled_frame",
@@ -29,7 +29,7 @@ _HEAD = 4096
 
 
 def is_table(head: bytes) -> bool:
-    """Whether a file that begins so is for `read_table`. Any text is, so ask this last."""
+    """Tell whether `read_table` takes a file with these first bytes. It takes any text, so ask this last."""
     return head.startswith((_PARQUET, *_ARROW)) or is_text(head)
 
 
@@ -45,7 +45,7 @@ def read_table(file: File, text_options: TextOptions | None = None) -> Node:
         return read_ipc(file)
     if not is_text(head) and options.encoding is None:
         raise ReadError(f"{file.name} is neither a table nor text. Check that it is the right file.")
-    with reading(file, "text"):
+    with wrap_errors(file, "text"):
         text = Text(file, options.encoding)
         with text.open() as stream:
             if is_json(stream.read(_HEAD)):
@@ -56,8 +56,8 @@ def read_table(file: File, text_options: TextOptions | None = None) -> Node:
 
 
 def read_json(file: File) -> Any:
-    """Plain dicts and lists, for metadata. JSON Lines give a list, unless there is just one."""
-    with reading(file, "JSON"):
+    """Parse a metadata file to plain dicts and lists. JSON Lines with several lines give a list."""
+    with wrap_errors(file, "JSON"):
         return parse_json(Text(file, None), [])
 
 
@@ -68,7 +68,7 @@ def read_workbook(file: File, text_options: TextOptions | None = None) -> Tree:
 
 
 def live_table(value: object, name: str = "The table") -> Tree | None:
-    """A table of pandas, Arrow, Polars or Hugging Face datasets in memory. None for any other object."""
+    """Convert an in-memory pandas, Arrow, Polars or Hugging Face table to a Tree. Return None for other objects."""
     table: Any = value
     if _is_instance(value, "pandas", "DataFrame"):
         from inspector.containers.tables.frames import frame_table
@@ -86,7 +86,7 @@ def live_table(value: object, name: str = "The table") -> Tree | None:
 
 
 def pickled_frame(record: Any, name: str = "The DataFrame") -> Tree:
-    """A DataFrame from the inert record that the restricted unpickler left for it."""
+    """Rebuild a pickled DataFrame as a Tree, from the restricted unpickler's record of it."""
     from inspector.containers.tables.pickled import rebuild_frame
 
     return rebuild_frame(record, name)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inspector.containers.files import MemoryFile, reading
+from inspector.containers.files import MemoryFile, wrap_errors
 from inspector.containers.images import ImageColumn
 from inspector.containers.limits import require_depth, require_fields, require_memory
 from inspector.containers.tables.blocks import (
@@ -26,7 +26,7 @@ from inspector.containers.tables.blocks import (
     storage_type,
 )
 from inspector.containers.tables.columns import Ragged, index_columns, make_table
-from inspector.containers.tables.parse_cells import EXACT_INTEGERS, float_dtype, spread
+from inspector.containers.tables.parse_cells import EXACT_INTEGERS, fill_blanks, float_dtype
 from inspector.containers.tree import Lazy, Node, Tree
 from inspector.core.cache import CACHE, BlockColumn
 from inspector.core.column import Column
@@ -35,11 +35,11 @@ from inspector.core.indices import Array, Indices, offsets_of
 from inspector.core.views import PartedColumn, reshaped
 
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
-_INDEX_LEVEL = re.compile(r"__index_level_\d+__")  # how pandas saves one without a name
+_INDEX_LEVEL = re.compile(r"__index_level_\d+__")  # pandas' name for an unnamed index level
 
 
 def arrow_table(columns: Sequence[Blocks], metadata: dict[bytes, bytes] | None = None, depth: int = 0) -> Tree:
-    """Each column is looked at when it is first asked for."""
+    """Build a table whose columns are each converted on first access."""
     children: dict[str, Node | Lazy] = {}
     for blocks in columns:
         require_fields(len(columns), blocks.file.name)
@@ -65,7 +65,7 @@ def memory_table(table: Any, name: str) -> Tree:
 
 def arrow_node(blocks: Blocks, depth: int = 0) -> Node:
     require_depth(depth, blocks.file.name)
-    with reading(blocks.file):
+    with wrap_errors(blocks.file):
         if pa.types.is_struct(blocks.type):
             return _struct(blocks, depth + 1)
         if pa.types.is_map(blocks.type):
@@ -92,7 +92,7 @@ def _struct(blocks: Blocks, depth: int) -> Node:
 
 
 def _map(blocks: Blocks, depth: int) -> Tree:
-    """A column per key, blank in the rows that lack it."""
+    """Convert an Arrow map to a table with one column per key, blank in the rows that lack the key."""
     entry = pa.struct([blocks.type.key_field, blocks.type.item_field])
     cells = pa.chunked_array(blocks.arrays(), blocks.type).combine_chunks().cast(pa.list_(entry))
     owners, (keys, items) = pc.list_parent_indices(cells).to_numpy(), cells.flatten().flatten()
@@ -111,7 +111,7 @@ def _map(blocks: Blocks, depth: int) -> Tree:
 
 
 def _rectangular(blocks: Blocks, leaf: Any) -> Column | None:
-    """None if the cells differ in shape."""
+    """Convert Arrow cells to a Column. Return None if the cells differ in shape."""
     shape, blanks = blocks.stated_shape(), False
     if shape is None:
         surveys = [cell_shape(array) for array in blocks.arrays()] or [cell_shape(pa.array([], blocks.type))]
@@ -130,7 +130,7 @@ def _rectangular(blocks: Blocks, leaf: Any) -> Column | None:
 
 
 def _dtype(leaf: Any) -> np.dtype[Any] | None:
-    """None for what is kept as text or bytes, such as dates."""
+    """Choose the NumPy dtype for an Arrow type. Return None for types kept as text or bytes, such as dates."""
     if pa.types.is_null(leaf) or pa.types.is_decimal(leaf):
         return np.dtype(np.float64)
     if pa.types.is_boolean(leaf):
@@ -145,7 +145,7 @@ def _fit_floats(blocks: Blocks) -> bool:
 
 
 def _tensor_shape(field: Any, flat: tuple[int, ...]) -> tuple[int, ...]:
-    """Arrow's and Ray's tensor types store each cell flat, and its shape beside the column."""
+    """Find a cell's real shape. Arrow's and Ray's tensor types store cells flat, with the shape as metadata."""
     stated = getattr(field.type, "shape", None)
     facts = field.metadata or {}
     if facts.get(b"ARROW:extension:name", b"").startswith(b"ray.data.arrow_tensor"):
@@ -159,7 +159,7 @@ def _check_shape(blocks: Blocks, array: Any, shape: tuple[int, ...]) -> None:
     found, _ = cell_shape(array)
     if found is None or any(size not in (-1, wanted) for size, wanted in zip(found, shape, strict=True)):
         raise ReadError(
-            f"The cells of {blocks.file.name}, column {blocks.field.name!r} differ in shape, though its first ones "
+            f"The cells of {blocks.file.name}, column {blocks.field.name!r} differ in shape, though the first cells "
             f"are all {shape}. Give every row the same shape."
         )
 
@@ -171,7 +171,7 @@ class _NumberColumn(BlockColumn):
 
     def decode(self, block: int) -> Array:
         array = self.blocks.array(block)
-        with reading(self.blocks.file):
+        with wrap_errors(self.blocks.file):
             _check_shape(self.blocks, array, self.row_shape)
             require_memory(len(array) * self.row_bytes, self.blocks.file.name)
             return self._numbers(array, self.row_shape)
@@ -188,7 +188,7 @@ class _NumberColumn(BlockColumn):
             numbers = array.to_numpy(zero_copy_only=False) if array.null_count else np.from_dlpack(array)
             return numbers.astype(self.dtype)
         rows = self._numbers(storage(array.flatten()), shape[1:]).reshape(len(array) - array.null_count, *shape)
-        return spread(rows, array.is_valid().to_numpy(zero_copy_only=False)) if array.null_count else rows
+        return fill_blanks(rows, array.is_valid().to_numpy(zero_copy_only=False)) if array.null_count else rows
 
 
 class _StringColumn(PartedColumn):
@@ -203,9 +203,9 @@ class _StringColumn(PartedColumn):
         return _Packed(packed, (self.offsets[number + 1] - self.offsets[number], *self.row_shape), self.binary)
 
     def _pack(self, block: int) -> Array:
-        """The int64 offsets of the strings, then their bytes."""
+        """Pack a block's strings into one uint8 array: their int64 offsets, then their bytes."""
         array = self.blocks.array(block)
-        with reading(self.blocks.file):
+        with wrap_errors(self.blocks.file):
             _check_shape(self.blocks, array, self.row_shape)
             for _ in self.row_shape:
                 array = storage(array.flatten())

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.core.indices import Indices, offsets_of
 from inspector.core.progress import track
 
@@ -26,7 +26,7 @@ class Blocks(ABC):
     def fetch(self, block: int) -> Any: ...
 
     def array(self, block: int) -> Any:
-        with reading(self.file):
+        with wrap_errors(self.file):
             array = storage(self.fetch(block))
             if len(array) != self.offsets[block + 1] - self.offsets[block]:
                 raise ValueError(f"{self.field.name} has the wrong number of rows")
@@ -36,11 +36,11 @@ class Blocks(ABC):
         return map(self.array, track(range(len(self.offsets) - 1), f"Reading {self.field.name}"))
 
     def child(self, number: int) -> "Blocks":
-        """A field of a struct."""
+        """Select field `number` of a struct column."""
         return _Child(self, number)
 
     def stated_shape(self) -> tuple[int, ...] | None:
-        """The shape of every cell, if the source shows without being read that they have one and none is blank."""
+        """Return the cells' shape if the metadata proves that all share it and none is blank, else None."""
         return None
 
 
@@ -74,7 +74,7 @@ class _Child(Blocks):
 
 
 def split_chunks(column: Any) -> list[Any]:
-    """A chunked array as slices of a bounded size."""
+    """Split a chunked array into slices of about BLOCK_BYTES or less."""
     pieces = []
     for chunk in column.chunks:
         size = max(1, len(chunk) * BLOCK_BYTES // max(1, chunk.get_total_buffer_size()))
@@ -89,7 +89,7 @@ def storage_type(kind: Any) -> Any:
 
 
 def storage(array: Any) -> Any:
-    """The plain values behind an extension type or a dictionary encoding."""
+    """Unwrap an extension type or a dictionary encoding to its plain values."""
     if isinstance(array.type, pa.BaseExtensionType):
         return storage(array.storage)
     return storage(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
@@ -100,12 +100,12 @@ def is_list(kind: Any) -> bool:
 
 
 def list_lengths(array: Any) -> Indices:
-    """0 for a null."""
+    """Return the length of each list, with 0 for a null."""
     return pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
 
 
 def cell_shape(array: Any) -> tuple[tuple[int, ...] | None, bool]:
-    """The shape that all cells have (None if they differ, -1 where no cell shows it), and whether any is blank."""
+    """Return the cells' common shape (None if they differ, -1 for an unknown axis), and whether any is blank."""
     shape, blanks = [], array.null_count > 0
     while is_list(array.type):
         low, high = (value.as_py() for value in pc.min_max(pc.list_value_length(array)).values())

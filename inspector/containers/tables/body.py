@@ -23,7 +23,7 @@ _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")  # pandas' name for an index t
 
 class Piece(NamedTuple):
     cells: Any  # an Arrow table of strings
-    lines: Indices  # where each of its rows is in the file, from 1
+    lines: Indices  # each row's line number in the file, from 1
 
     @classmethod
     def of_rows(cls, rows: Sequence[Row], lines: Sequence[int], width: int) -> "Piece":
@@ -38,7 +38,7 @@ class Piece(NamedTuple):
 def read_body(
     read_pieces: Callable[[], Iterable[Piece]], header: Header, decimal: str | None, is_stated: bool, name: str
 ) -> Tree:
-    """Numbers are converted as they come. The columns that turn out to be something else are read once more."""
+    """Parse the rows to typed columns. Numeric columns take one pass, and the other columns a second pass."""
     require_fields(len(header.names), name)
     notes = header.assumptions
     arrays: dict[int, Array] = {number: np.empty(0) for number in range(len(header.names))}
@@ -75,7 +75,7 @@ def read_body(
 
 
 def _steps(pieces: Iterable[Piece], names: list[str], name: str, notes: list[str]) -> Iterator[Piece]:
-    """Without empty rows, repeats of the header, and the totals and notes at the bottom."""
+    """Yield the data rows, without empty rows, repeated headers, and the totals and notes at the bottom."""
     last = None
     for piece in (_without_filler(piece, names, name, notes) for piece in pieces):
         if last is not None and len(piece.lines) > FOOTER_ROWS:
@@ -123,7 +123,7 @@ def _joinable(a: Array, b: Array) -> bool:
 
 
 def _extended(array: Array, rows: Array) -> Array:
-    """Grown in place, because joining the pieces at the end would take their memory twice."""
+    """Append rows in place, because concatenating all pieces at the end would need twice the memory."""
     if not len(array):
         return rows.copy()
     array = array.astype(np.result_type(array, rows), copy=False)
@@ -137,7 +137,7 @@ def _place(name: str, column: str, lines: Indices, row: int) -> str:
 
 
 def _named(names: list[str], nodes: dict[int, Node]) -> dict[str, Node]:
-    """Of the columns without a name, the empty ones are dropped, and leading ones are the levels of an index."""
+    """Name the columns. Drop empty unnamed columns, and treat leading unnamed columns as pandas index levels."""
     named: dict[str, Node] = {}
     levels: list[Array] = []
     may_be_level = True

@@ -1,4 +1,4 @@
-"""What a table holds besides plain columns."""
+"""Special table columns: ragged lists, text that resembles numbers, and the pandas index."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -12,7 +12,7 @@ from inspector.core.indices import Array, Indices, as_indices
 from inspector.core.views import sliced
 
 INDEX = "index"  # pandas' unnamed index, where it is kept
-INDEX_ID = "index_id"  # its outer levels, as `concat(keys=...)` makes them
+INDEX_ID = "index_id"  # the outer index levels, as `concat(keys=...)` makes them
 
 
 class Ragged(Sequence[Any]):
@@ -34,7 +34,7 @@ class Ragged(Sequence[Any]):
         return f"Ragged({len(self):,} lists of {self.offsets[-1]:,} items)"
 
 
-class FaultyColumn(ArrayColumn):
+class UnparsedColumn(ArrayColumn):
     """Text that was meant to be numbers. `problem` is the error to raise if its numbers are needed."""
 
     def __init__(self, text: Array, problem: str) -> None:
@@ -42,8 +42,8 @@ class FaultyColumn(ArrayColumn):
         self.problem = problem
 
 
-class SpelledColumn(ArrayColumn):
-    """Text that looks like numbers, but whose spelling may matter. `reason` says why it is not read as numbers."""
+class NumericTextColumn(ArrayColumn):
+    """Text that looks numeric but may be a code, such as 007. `reason` says why it is not read as numbers."""
 
     def __init__(self, text: Array, numbers: Array | None, reason: str) -> None:
         super().__init__(text)
@@ -60,7 +60,7 @@ def make_table(
 
 
 def index_columns(levels: Sequence[Array], names: Sequence[str]) -> dict[str, Column]:
-    """What pandas' unnamed index levels may alone tell: which rows belong together, and their order."""
+    """Keep pandas' unnamed index levels as columns, but only if they group the rows or reorder them."""
     if not levels or not len(levels[0]) or all(name.isdecimal() for name in names if name):
         return {}
     kept: dict[str, Array] = {}
@@ -86,7 +86,7 @@ def _codes(level: Array) -> Indices:
 
 
 def _rises_in_runs(level: Array) -> bool:
-    """As an outer level beside a named one, or the index that `explode` leaves."""
+    """Tell whether values ascend in runs, like 0 0 1 1 2 2, as an outer level or an exploded index does."""
     return bool(np.all(level[1:] >= level[:-1]) and 0 < np.count_nonzero(level[1:] != level[:-1]) < len(level) / 2)
 
 

@@ -87,7 +87,7 @@ class _Body:
                 line += chunk.count("\n")
 
     def _regular(self, chunk: str, line: int) -> Piece | None:
-        """The fast way, for rows that all have the header's number of cells."""
+        """Parse a chunk quickly with Arrow. Return None unless every row has as many cells as the header."""
         names = [str(number) for number in range(self.width)]
         data = chunk.encode(errors="replace")
         try:
@@ -124,7 +124,7 @@ class _Body:
 
 
 def _next_chunk(stream: TextIO, size: int) -> str:
-    """Whole rows: it ends at a line end that is outside quotes."""
+    """Read about `size` characters, continuing to a line end outside quotes so that no row is split."""
     parts = [stream.read(size), stream.readline()]
     quotes = parts[0].count('"') + parts[1].count('"')
     while quotes % 2 and parts[-1]:
@@ -134,7 +134,7 @@ def _next_chunk(stream: TextIO, size: int) -> str:
 
 
 def _rows(chunk: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it starts on, from 0."""
+    """Yield each row's first line number, from 0, and its cells."""
     lines: Iterable[str] = io.StringIO(chunk)
     if delimiter == " ":
         lines = (line.rstrip().removeprefix("# ") + "\n" for line in lines)
@@ -146,7 +146,7 @@ def _rows(chunk: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _rejoined(row: list[str], delimiter: str) -> list[str]:
-    """A list that was written without quotes, as by f"{state},{action}", is one cell."""
+    """Rejoin the cells of a list that was written without quotes, as by f"{state},{action}"."""
     cells: list[list[str]] = []
     depth = 0
     for cell in row:
@@ -160,7 +160,7 @@ def _rejoined(row: list[str], delimiter: str) -> list[str]:
 
 
 def _guess_delimiter(sample: str) -> str:
-    """The mark that leaves values in most rows. csv.Sniffer and clevercsv go wrong on titles and printed arrays."""
+    """Pick the delimiter that gives regular rows of values. csv.Sniffer and clevercsv fail on titles and arrays."""
 
     def merit(mark: str) -> tuple[bool, bool, bool]:
         rows = [row for _, row in islice(_rows(sample, mark), TOP_ROWS) if row] if mark in sample else []
@@ -176,7 +176,7 @@ def _guess_delimiter(sample: str) -> str:
 
 
 def _require_table(rows: list[list[str]], name: str, guessed: bool) -> None:
-    """Prose, code and logs have rows of many lengths, or no values."""
+    """Raise ReadError for prose, code and logs, whose rows vary in length or hold no values."""
     used: list[Row] = [row for row in rows if filled(row)]
     if len(used) < 2 or not guessed:
         return

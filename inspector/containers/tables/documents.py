@@ -25,7 +25,7 @@ def is_json(head: str) -> bool:
 
 
 def parse_json(text: Text, assumptions: list[str]) -> Any:
-    """The file's one value, or a list of its values."""
+    """Parse JSON to its value, or JSON Lines to a list of values."""
     require_memory(text.file.size, text.name, stored=text.file.stored_size)
     with text.open() as stream:
         values = list(_values(stream.read(), text.name, assumptions))
@@ -88,7 +88,7 @@ def _tree(value: Any, name: str, depth: int) -> Any:
 
 
 def _frame(value: Any, name: str) -> Tree | None:
-    """The table that `DataFrame.to_json` wrote, in whichever orientation."""
+    """Rebuild a table that `DataFrame.to_json` wrote, in any `orient`. Return None for other JSON."""
     columns = _frame_columns(value) if isinstance(value, dict) and value else None
     if columns is None:
         return None
@@ -121,6 +121,6 @@ def _are_row_labels(group: dict[str, Any]) -> bool:
 
 
 def _in_row_order(group: dict[str, Any]) -> list[str]:
-    """The file's order, unless a writer that sorts its keys put "10" before "2"."""
+    """List row labels in file order, or in numeric order if the writer sorted them as text ("10" before "2")."""
     labels = list(group)
     return sorted(labels, key=int) if labels == sorted(labels) else labels

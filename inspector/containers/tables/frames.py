@@ -20,7 +20,7 @@ def frame_table(frame: Any, name: str) -> Tree:
 
 
 def labelled_table(columns: Sequence[tuple[Any, Array]], name: str, levels: Sequence[tuple[Any, Array]]) -> Tree:
-    """A label of several levels, such as ("obs", 0), becomes `obs.0`. Named `levels` of the index are columns too."""
+    """Build a table from pandas columns and named index `levels`. A label such as ("obs", 0) becomes `obs.0`."""
     taken = {None, *(label[0] if isinstance(label, tuple) else label for label, _ in columns)}
     columns = [*(level for level in levels if level[0] not in taken), *columns]
     require_fields(len(columns), name)
@@ -39,7 +39,7 @@ def labelled_table(columns: Sequence[tuple[Any, Array]], name: str, levels: Sequ
 
 
 def with_blanks(values: Array, blank: Mask) -> Array:
-    """As objects, with None where blank."""
+    """Convert `values` to an object array, with None where `blank` is true."""
     cells = values.astype(object)
     cells[blank] = None
     return cells

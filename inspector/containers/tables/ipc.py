@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_expansion, require_plausible
 from inspector.containers.tables.arrow import arrow_table
@@ -15,7 +15,7 @@ from inspector.core.indices import offsets_of, run_of
 
 
 def read_ipc(file: File) -> Tree:
-    with reading(file, "an Arrow file"):
+    with wrap_errors(file, "an Arrow file"):
         table = _table(file)
         require_plausible((table.num_rows,), 1, file.stored_size, file.name)
         return arrow_table([_IpcBlocks(file, number) for number in range(table.num_columns)], table.schema.metadata)

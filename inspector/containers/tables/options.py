@@ -1,4 +1,4 @@
-"""How to read a text table, where the guess is wrong."""
+"""The user's overrides for reading a text table."""
 
 import codecs
 from dataclasses import dataclass

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inspector.containers.described.manifest import MANIFEST
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.handles import HANDLES
 from inspector.containers.limits import require_plausible
 from inspector.containers.tables.arrow import arrow_table
@@ -23,12 +23,12 @@ _SMALL_ROWS = 4096
 
 
 def read_parquet(file: File) -> Tree:
-    with reading(file, "a Parquet file"):
+    with wrap_errors(file, "a Parquet file"):
         metadata, schema = _footer(file), _shared(file)[0].schema_arrow
         require_plausible((metadata.num_rows,), 1, file.stored_size, file.name)
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
         if any(group.num_rows < 0 for group in groups) or sum(group.num_rows for group in groups) != metadata.num_rows:
-            raise ValueError("its row groups do not add up to its rows")
+            raise ValueError("the sizes of its row groups do not add up to its row count")
         starts = offsets_of([_count_leaves(field.type) for field in schema]).tolist()
         columns = [_ParquetBlocks(file, field, start, 0) for field, start in zip(schema, starts, strict=False)]
         table = arrow_table(columns, schema.metadata)
@@ -48,7 +48,7 @@ def _footer(file: File) -> Any:
 
 def _open(file: File, metadata: Any) -> Any:
     return pq.ParquetFile(
-        pa.BufferReader(file.read_bytes()) if file.is_held else pa.OSFile(bytes(file.local_path())),
+        pa.BufferReader(file.read_bytes()) if file.in_memory else pa.OSFile(bytes(file.local_path())),
         metadata=metadata,
         buffer_size=_BUFFER_BYTES,
         pre_buffer=False,
@@ -57,7 +57,7 @@ def _open(file: File, metadata: Any) -> Any:
 
 
 def _count_leaves(kind: Any) -> int:
-    """Parquet stores a nested column as one flat column for each value in it."""
+    """Count the flat columns that Parquet stores for a nested type."""
     kind = storage_type(kind)
     return sum(_count_leaves(kind.field(n).type) for n in range(kind.num_fields)) if pa.types.is_nested(kind) else 1
 
@@ -109,7 +109,7 @@ class _ParquetBlocks(Blocks):
         return self._unwrapped(cursor.fetch(self, group, block - int(self.first_blocks[group])))
 
     def stated_shape(self) -> tuple[int, ...] | None:
-        """The first cells' shape, if the footer counts just as many values as that shape gives."""
+        """Return the first cells' shape if the footer's value counts show that all cells share it, else None."""
         # The footer's statistics would count the blanks too, but reading damaged ones aborts the process.
         if len(self.leaves) != 1 or len(self.offsets) == 1:
             return None
@@ -137,7 +137,7 @@ class _ParquetBlocks(Blocks):
         return table.combine_chunks().to_batches()[0]
 
     def _start_of(self, group: int, rows: int) -> Any:
-        """At least this many rows. A small row group is read faster than another reader is opened."""
+        """Read at least the first `rows` rows. Read a small row group whole, which beats opening another reader."""
         small = _footer(self.file).row_group(group).total_byte_size <= _BUFFER_BYTES and self.rows[group] <= _SMALL_ROWS
         return self._whole(group) if small else next(self.batches(group, rows))
 
@@ -150,7 +150,7 @@ class _ParquetBlocks(Blocks):
 
 
 class _Cursor:
-    """A row group can only be read from its start, so reading goes on from the last block where it can."""
+    """A position in a row group. Groups can only be read from the start, so the next block continues from here."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Cells of text as the numbers, flags and arrays that they spell."""
+"""Parse text cells to numbers, booleans and arrays."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inspector.containers.tables.columns import FaultyColumn, Ragged, SpelledColumn
+from inspector.containers.tables.columns import NumericTextColumn, Ragged, UnparsedColumn
 from inspector.containers.tree import Node
 from inspector.core.column import ArrayColumn
 from inspector.core.indices import Array, offsets_of
@@ -41,11 +41,11 @@ _AS_JSON = (
 )
 _CODE = re.compile(r"\s*\d{1,20}(\.\d{1,4})?\s*$")
 _RESET = r"(?s)^\((.*?), \{.*\}\)$"  # Gymnasium's (observation, info), which code written for Gym logs as a state
-_ARRAY_START = r"^(?:[A-Za-z_][\w.]*\(|[\[{]|\([^,]*,)"  # (0.5) is an accountant's negative number, and no tuple
+_ARRAY_START = r"^(?:[A-Za-z_][\w.]*\(|[\[{]|\([^,]*,)"  # (0.5) is a negative number in accounting, not a tuple
 
 
 def parse_cells(cells: Any, decimal: str | None) -> Array | None:
-    """Arrow strings as one array of numbers or flags, with NaN for blanks. None if that takes a closer look."""
+    """Parse Arrow strings to numbers or flags, with NaN for blanks. Return None if `text_node` must decide."""
     if (numbers := _numbers(cells, decimal)) is not None:
         return numbers
     cells = _cleaned(cells)
@@ -71,7 +71,7 @@ def may_be_codes(cells: Any, numbers: Array) -> bool:
 
 
 def text_node(cells: Any, decimal: str | None, place: Callable[[int], str], is_stated: bool = False) -> Node:
-    """Read a whole column of Arrow strings as what it spells, else as text.
+    """Parse a whole column of Arrow strings to numbers, flags or arrays if possible, else keep the text.
 
     `place(row)` names a cell in messages. `is_stated` is for a decimal mark that the user gave.
     """
@@ -84,13 +84,13 @@ def text_node(cells: Any, decimal: str | None, place: Callable[[int], str], is_s
             _all_match(cleaned, r"^\d+\.\d+$") and len(set(text)) > len(np.unique(array))
         )
         return (
-            SpelledColumn(text, array, "its numbers differ by leading or trailing zeros")
+            NumericTextColumn(text, array, "its numbers differ by leading or trailing zeros")
             if is_code
             else ArrayColumn(array)
         )
     if decimal != "," and not is_stated and _all_match(cleaned, r"^\d+,\d{3}$"):
         reason = f"{text[0]!r} may be a pair, a decimal or thousands. For a number, give its decimal mark as `decimal`"
-        return SpelledColumn(text, None, reason)
+        return NumericTextColumn(text, None, reason)
     if 0 < _share(cleaned, _RESET) < 1:
         cleaned = pc.replace_substring_regex(cleaned, _RESET, r"\1")
         if (array := parse_cells(cleaned, decimal)) is not None:
@@ -101,8 +101,8 @@ def text_node(cells: Any, decimal: str | None, place: Callable[[int], str], is_s
             return ragged
         fault = _array_fault(cleaned)
     else:
-        readings = {mark: _localised(cleaned, mark) for mark in ".,"}
-        valid = {mark: array for mark, array in readings.items() if array is not None}
+        parsed = {mark: _localised(cleaned, mark) for mark in ".,"}
+        valid = {mark: array for mark, array in parsed.items() if array is not None}
         if decimal in valid or list(valid) == ["."]:  # 3,4 alone may as well be a pair
             return ArrayColumn(valid[decimal] if decimal in valid else valid["."])
         is_pair = decimal == "." and "." not in valid and _all_match(cleaned, r"^-?\d+,-?\d+$")
@@ -117,11 +117,11 @@ def text_node(cells: Any, decimal: str | None, place: Callable[[int], str], is_s
         return ArrayColumn(text)
     row, cause = fault
     shown = text[row] if len(text[row]) <= 60 else text[row][:57] + "..."
-    return FaultyColumn(text, f"{place(row)} holds {shown!r}, {cause}")
+    return UnparsedColumn(text, f"{place(row)} holds {shown!r}, {cause}")
 
 
 def _cleaned(cells: Any) -> Any:
-    """Without surrounding spaces, with an ASCII minus, and null where blank."""
+    """Trim spaces, replace the Unicode minus with "-", and turn blank cells into nulls."""
     cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
     return pc.if_else(_one_of(cells, BLANKS), None, cells)
 
@@ -159,12 +159,12 @@ def _numbers(cells: Any, decimal: str | None) -> Array | None:
         for kind in (pa.int64(), pa.uint64()) if huge else (pa.int64(),):
             if (integers := _cast(cells, kind)) is not None:
                 return integers.to_numpy(zero_copy_only=False)
-    # Ids that would be rounded into one another stay text.
+    # Large ids stay text, because float64 would round different ids to the same value.
     return None if huge and _all_match(cells, r"^-?\d+$") else values
 
 
 def _localised(cells: Any, mark: str) -> Array | None:
-    """Numbers with this decimal mark, which may have separators between their thousands."""
+    """Parse numbers with this decimal mark and optional thousands separators. Return None on failure."""
     if not _all_match(cells, _NUMBER[mark]):
         return None
     return _numbers(pc.replace_substring_regex(cells, rf"[^\w+\-{mark}]", ""), mark)
@@ -179,7 +179,7 @@ def _flags(cells: Any) -> Array | None:
 
 
 def _printed(cells: Any) -> Array | Ragged | None:
-    """Arrays printed into cells: one array if their shapes agree, Ragged if only their lengths differ."""
+    """Parse printed arrays: to one array if shapes agree, to Ragged if only lengths differ, else to None."""
     present = cells.is_valid().to_numpy(zero_copy_only=False)
     cells = _bracketed(cells.drop_null())
     # With each number as x and nothing else but brackets, equal shapes are equal strings.
@@ -200,11 +200,11 @@ def _printed(cells: Any) -> Array | Ragged | None:
         lengths = np.zeros(len(present), np.int64)
         lengths[present] = np.array([shape[0] for shape in known])[outlines.indices.to_numpy()]
         return Ragged(ArrayColumn(values.reshape(lengths.sum(), *inner.pop())), offsets_of(lengths))
-    return spread(values.reshape(len(cells), *known[0]), present)
+    return fill_blanks(values.reshape(len(cells), *known[0]), present)
 
 
 def printed_dicts(cells: Any) -> list[Any] | None:
-    """Cells that all hold a JSON object, or a dict as Python prints it. None for other text."""
+    """Parse cells that all hold a JSON object or a printed Python dict. Return None for other text."""
     cells = _cleaned(cells)
     if not _all_match(cells, r"(?s)^\{.*\}$"):
         return None
@@ -219,8 +219,8 @@ def printed_dicts(cells: Any) -> list[Any] | None:
     return records if any(records) else None
 
 
-def spread(rows: Array, present: Array) -> Array:
-    """These rows at the places that are present, and blanks at the others."""
+def fill_blanks(rows: Array, present: Array) -> Array:
+    """Place `rows` where the mask `present` is true, and fill the other rows with NaN or ""."""
     if present.all():
         return rows
     shape = (len(present), *rows.shape[1:])
@@ -230,7 +230,7 @@ def spread(rows: Array, present: Array) -> Array:
 
 
 def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype that holds these values and NaN."""
+    """Return a float dtype that can hold values of `dtype` and NaN."""
     return dtype if dtype.kind == "f" else np.dtype(np.float64)
 
 
@@ -243,7 +243,7 @@ def _without_calls(cells: Any) -> Any:
 
 
 def _bracketed(cells: Any) -> Any:
-    """Every spelling of an array as square brackets around numbers with spaces between."""
+    """Normalise printed arrays, tensors and tuples to the form "[1 2 3]"."""
     cells = _without_calls(cells)
     for old, new in ("([", ")]", "{[", "}]"):
         cells = pc.replace_substring(cells, old, new)
@@ -255,7 +255,7 @@ def _bracketed(cells: Any) -> Any:
 
 
 def _shape_of(outline: str) -> tuple[int, ...] | None:
-    """(2, 3) for "[[xxx][xxx]]". None unless it is rectangular."""
+    """Turn an outline such as "[[xxx][xxx]]" into its shape, (2, 3). Return None if it is not rectangular."""
     depth = len(outline) - len(outline.lstrip("["))
     if depth > _MAX_AXES:
         return None
@@ -279,7 +279,7 @@ def _array_fault(cells: Any) -> tuple[int, str] | None:
         )
     if _share(cells, r"[\[(]\s*[-+.]*\d") <= 0.5 or _share(cells, r"""['"]|\[\s*\]""") > 0:  # words, as in (3, 'left')
         return None
-    low, high = 0, len(cells)  # the shortest run from the top that cannot be read ends at the cell to blame
+    low, high = 0, len(cells)  # bisect to the first cell that cannot be parsed
     while high - low > 1:
         middle = (low + high) // 2
         top = cells[:middle]
@@ -291,7 +291,7 @@ def _array_fault(cells: Any) -> tuple[int, str] | None:
 def _number_fault(cells: Any, decimal: str | None, ambiguous: bool) -> tuple[int, str] | None:
     if ambiguous:
         row = _first(pc.match_substring_regex(cells, "[.,]"))
-        return row, "where the mark may or may not be the decimal one. Say which is with `decimal`."
+        return row, "whose comma or point may mark decimals or thousands. Set `decimal` to the decimal mark."
     if _all_match(cells, r"^-?\d+$"):
         return None
     number = pc.match_substring_regex(cells, _NUMBER[decimal or "."])

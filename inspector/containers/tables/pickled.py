@@ -1,4 +1,4 @@
-"""A DataFrame from what the restricted unpickler wrote down about it. pandas itself is not used."""
+"""Rebuild a DataFrame from the restricted unpickler's records, without importing pandas."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ _UNEXPECTED = (LookupError, TypeError, ValueError, AttributeError, OverflowError
 
 
 def rebuild_frame(record: Tree, name: str) -> Tree:
-    """A column of a kind that cannot be rebuilt is left out, and an assumption says so."""
+    """Rebuild a pickled DataFrame as a table. Columns of unsupported types are left out, with an assumption."""
     try:
         blocks, (labels, index) = _blocks_and_axes(record["_mgr" if "_mgr" in record else "_data"])
         names = _labels(labels)
@@ -30,7 +30,7 @@ def rebuild_frame(record: Tree, name: str) -> Tree:
         raise
     except _UNEXPECTED as error:
         raise ReadError(
-            f"{name} holds a DataFrame that is damaged, or pickled in a way that is not known. Save it as Parquet."
+            f"{name} holds a DataFrame that is damaged, or pickled in an unsupported layout. Save it as Parquet."
         ) from error
     if lost := [str(label) for number, label in enumerate(names) if number not in columns]:
         note = f"Columns of {name} with a type that only pandas can read were left out: {', '.join(lost)}."
@@ -53,7 +53,7 @@ def _positions(placement: Any, count: int) -> list[int]:
 
 
 def _block_columns(values: Any) -> list[Array]:
-    """A block of plain arrays has a row for each column, and one of an extension type has one column."""
+    """Split a pandas block into columns. A plain block has one row per column; an extension block is one column."""
     if not isinstance(values, Tree):
         return [_array(row) for row in values[:]]
     try:
@@ -94,7 +94,7 @@ def _arrow(record: Tree) -> list[Any]:
     buffers = [None if buffer is None else pa.py_buffer(buffer) for buffer in buffers]
     array = pa.Array.from_buffers(pa.type_for_alias(alias), length, buffers, offset=offset)
     array.validate(full=True)
-    if not any(buffers):  # nothing in the file stands behind the length of a column of nulls
+    if not any(buffers):  # an all-null column stores no bytes, so its length cannot be trusted
         raise ValueError("no values")
     return array.to_pylist()
 

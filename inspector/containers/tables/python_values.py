@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from inspector.containers.limits import require_depth, require_fields, require_memory
-from inspector.containers.tables.columns import FaultyColumn, Ragged, make_table
-from inspector.containers.tables.parse_cells import EXACT_INTEGERS, spread, text_node
+from inspector.containers.tables.columns import Ragged, UnparsedColumn, make_table
+from inspector.containers.tables.parse_cells import EXACT_INTEGERS, fill_blanks, text_node
 from inspector.containers.tree import Node, Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.indices import Array, Indices, offsets_of, run_of
@@ -22,17 +22,17 @@ _LISTS = (list, tuple, np.ndarray)
 
 
 def table_of_records(records: Sequence[Mapping[Any, Any] | None], name: str) -> Tree:
-    """A dict per row. A key that some rows lack is blank there."""
+    """Build a table from one dict per row. A key is blank in the rows that lack it."""
     return _Cells(name).table(records, "", int, 0)
 
 
 def cells_node(cells: Sequence[Any], name: str, column: str) -> Node:
-    """One column of the table `name`."""
+    """Convert the Python values of one column to a Node. `name` and `column` are for messages."""
     return _Cells(name).node(cells, column, int, 0)
 
 
 class _Cells:
-    """In its methods, `record(i)` is the table's row that cell i lies in, which differs from i inside lists."""
+    """Converts cells to nodes. `record(i)` is the table row of cell i, which differs from i inside lists."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -72,14 +72,14 @@ class _Cells:
             items: Node = ArrayColumn(np.concatenate(given))
         else:
             items = self.node(list(chain.from_iterable(given)), path, partial(_owner, record, offsets), depth)
-        if isinstance(items, FaultyColumn):
-            return FaultyColumn(np.array([str(cell) for cell in cells], object), items.problem)
+        if isinstance(items, UnparsedColumn):
+            return UnparsedColumn(np.array([str(cell) for cell in cells], object), items.problem)
         if not isinstance(items, Column) or (lengths[present] != len(given[0])).any():
             return Ragged(items, offsets)
         if not present.all() and items.dtype.kind in "iu" and (abs(items[:]) > EXACT_INTEGERS).any():
-            return Ragged(items, offsets)  # beside NaN they would be rounded
+            return Ragged(items, offsets)  # NaN for the blanks needs float64, which would round these integers
         require_memory(len(cells) * len(given[0]) * items.row_bytes, self.name, stored=items.nbytes)
-        return ArrayColumn(spread(items[:].reshape(len(given), len(given[0]), *items.row_shape), present))
+        return ArrayColumn(fill_blanks(items[:].reshape(len(given), len(given[0]), *items.row_shape), present))
 
 
 def _all_are(kinds: set[type], bases: tuple[type, ...]) -> bool:
@@ -92,7 +92,7 @@ def _are_alike_arrays(cells: list[Any]) -> bool:
 
 
 def _numbers(cells: Sequence[Any], kinds: set[type]) -> Array | None:
-    """None for integers that no dtype holds exactly."""
+    """Convert numbers to an array. Return None if that would round a large integer."""
     array = np.array(cells)
     if array.dtype.kind in "biu" or not any(issubclass(kind, Integral) for kind in kinds):
         return array.astype(np.float64) if array.dtype == object else array

@@ -32,7 +32,7 @@ class Header:
 
 
 def is_word(cell: str) -> bool:
-    """Whether a cell is filled with something other than a number, a flag or an array."""
+    """Tell whether a cell holds something other than a blank, a number, a flag or an array."""
     cell = cell.strip()
     return cell.lower() not in BLANKS + TRUE_WORDS + FALSE_WORDS and not _VALUE.match(cell)
 
@@ -42,7 +42,7 @@ def filled(row: Row) -> list[str]:
 
 
 def is_remark(row: Row, width: int) -> bool:
-    """Whether a row reads like a note or a line of totals, and not like a step."""
+    """Tell whether a row looks like a note or a line of totals instead of a step."""
     cells = filled(row)
     if not cells or not is_word(cells[0]):
         return False
@@ -51,7 +51,7 @@ def is_remark(row: Row, width: int) -> bool:
 
 
 def footer_size(rows: Sequence[Row], width: int) -> int:
-    """How many of a table's last rows, none of them empty, are remarks. None are if no step comes before them."""
+    """Count the notes and totals at the end of `rows`, none of which is empty. Return 0 if no step precedes them."""
     step = next((row for row in reversed(rows) if not is_remark(row, width)), None)
 
     def is_footnote(row: Row) -> bool:
@@ -64,7 +64,7 @@ def footer_size(rows: Sequence[Row], width: int) -> int:
 
 
 def find_header(rows: Sequence[Row], header_row: int | None, name: str) -> Header:
-    """From a table's first rows, empty ones included."""
+    """Find the column names and the first data row among a table's first `rows`, empty rows included."""
     used = [number for number, row in enumerate(rows) if filled(row)]
     if not used:
         raise ReadError(f"{name} is empty. Check that it was saved completely.")
@@ -105,7 +105,7 @@ def find_header(rows: Sequence[Row], header_row: int | None, name: str) -> Heade
 
 
 def guess_decimal(cells: Iterable[str], name: str, assumptions: list[str]) -> str | None:
-    """The commoner mark in the numbers that have but one reading, which 1,234 has not."""
+    """Guess the decimal mark by majority, ignoring ambiguous numbers such as 1,234."""
     matches = (_DECIMAL.fullmatch(cell.strip()) for cell in islice(cells, _DECIMAL_CELLS))
     marks = Counter(match[1] for match in matches if match)
     if marks[","] <= marks["."]:
@@ -120,7 +120,7 @@ def _as_line(text: str, header_row: int) -> Assumption:
 
 
 def _likeliest_header(rows: Sequence[Row], used: list[int]) -> int | None:
-    """Of the rows down to the first that is full and holds values, the one with the most distinct words."""
+    """Pick the row with the most distinct words, down to the first full row of values. Return None for no header."""
     usual = _usual([len(filled(rows[number])) for number in used])
     width = _usual([len(rows[number]) for number in used])
     full = [number for number in used if len(filled(rows[number])) >= usual and _values(rows[number])]
@@ -141,23 +141,23 @@ def _likeliest_header(rows: Sequence[Row], used: list[int]) -> int | None:
 
 
 def _is_numbering(rows: Sequence[Row]) -> bool:
-    """Whether the first is the header that pandas gives to columns without names."""
+    """Tell whether the first row is 0, 1, 2..., the header that pandas gives to unnamed columns."""
     cells = filled(rows[0])
     if cells != [str(number) for number in range(len(cells))]:
         return False
-    # 0, or 0 and 1, may as well be values, unless no other whole number is written so.
+    # "0" or "0, 1" could be data, unless the last column below holds no other integer.
     return len(cells) > 2 or (len(rows) > 2 and not any(row[-1].lstrip("-").isdecimal() for row in rows[1:] if row))
 
 
 def _has_row_names(labels: Row, body: Sequence[Row]) -> bool:
-    """R numbers its rows in a first column that the header leaves out."""
+    """Tell whether the rows start with a row number that has no header cell, as R writes them."""
     first = int(body[0][0] == "1")
     numbered = all(len(row) == len(labels) + 1 and row[0] == str(n) for n, row in enumerate(body[:-1], first))
     return numbered and any(row[-1].strip() for row in body) and len(body) > 2
 
 
 def _is_second_level(labels: Row, row: Row, below: Row) -> bool:
-    """Whether the row tells apart the columns of one name, as pandas writes columns with two levels."""
+    """Tell whether `row` is the second header line that pandas writes for two-level columns."""
     groups: dict[str, list[str]] = {}
     for label, cell in zip(labels, row, strict=False):
         groups.setdefault(label, []).append(cell)
@@ -182,7 +182,7 @@ def _values(row: Row) -> int:
 
 
 def _usual(counts: list[int]) -> int:
-    """The commonest count, and of equally common ones the largest."""
+    """Return the most common count, breaking ties by the largest."""
     return max(Counter(counts).items(), key=lambda item: item[::-1])[0]
 
 

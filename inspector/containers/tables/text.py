@@ -16,7 +16,7 @@ from inspector.core.errors import ReadError
 _SAMPLE_BYTES = 2**22
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
-_STRAY_SHARE = 0.01  # of control characters; a tenth of random bytes are such, and more of most binary files
+_STRAY_SHARE = 0.01  # the most control characters that text may have; random bytes have 10%
 # Numbers read the same in every legacy encoding, and a wider choice garbles Western headers.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
@@ -27,7 +27,7 @@ def is_text(head: bytes) -> bool:
 
 
 class Text:
-    """A file with its encoding settled."""
+    """A text file and its encoding, given or guessed."""
 
     def __init__(self, file: File, encoding: str | None) -> None:
         self.file, self.name = file, file.name
@@ -39,13 +39,13 @@ class Text:
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        """Every kind of line end reads as a newline, and a byte-order mark as nothing."""
+        """Open the text, with all line endings read as newlines and any byte-order mark removed."""
         try:
             with io.TextIOWrapper(self.file.open(), "utf-8-sig" if self.encoding == "utf-8" else self.encoding) as text:
                 yield text
         except UnicodeError as error:
             raise ReadError(
-                f"{self.name} is not {self.encoding} text throughout. Set `encoding` to its own, such as cp1252."
+                f"{self.name} is not valid {self.encoding} text. Set `encoding` to the right one, such as cp1252."
             ) from error
 
 
@@ -55,7 +55,7 @@ def _guess_encoding(file: File) -> str:
     sample = file.head(_SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES:  # it must not end inside a character
         sample = sample[: next((end for end in range(_SAMPLE_BYTES - 4, 0, -4) if sample[end] < 0x80), 0)]
-    # It ranks the encodings that fit by how much the text looks like prose, which says nothing about numbers.
+    # charset-normalizer ranks by resemblance to prose, which is useless for numbers, so use our own order.
     matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     fitting = {name for match in matches for name in match.could_be_from_charset}
     return next((name for name in _ENCODINGS if name in fitting), "utf_8")

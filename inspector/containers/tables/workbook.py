@@ -9,7 +9,7 @@ from typing import IO, Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from inspector.containers.described.manifest import MANIFEST
-from inspector.containers.files import COPY_BYTES, File, reading
+from inspector.containers.files import COPY_BYTES, File, wrap_errors
 from inspector.containers.limits import require_memory
 from inspector.containers.tables.body import Piece, read_body
 from inspector.containers.tables.options import TextOptions
@@ -26,7 +26,7 @@ _FILLED_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*(\d{1,18})\d*["'][^<>]*(?<!
 
 
 def read_sheets(file: File, options: TextOptions) -> Tree:
-    with reading(file, "an Excel workbook"):
+    with wrap_errors(file, "an Excel workbook"):
         _require_bounded(file)
         sheets = [sheet.name for sheet in _open(file).sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         rows = _open(file).get_sheet_by_name(MANIFEST).iter_rows() if MANIFEST in sheets else None
@@ -41,7 +41,7 @@ def _open(file: File) -> Any:
 
 
 def _require_bounded(file: File) -> None:
-    """The reader allocates a sheet's whole rectangle, and ends the process if it cannot."""
+    """Check the sheets' sizes first: calamine allocates a whole sheet, and aborts the process if it cannot."""
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise ReadError(f"{file.name} is a spreadsheet, but not an xlsx one. Save it as xlsx or CSV.")
@@ -67,7 +67,7 @@ def _column_number(letters: bytes) -> int:
 
 def _read_sheet(file: File, sheet: str, options: TextOptions) -> Tree:
     name = f"{file.name} (sheet {sheet!r})"
-    with reading(file, "an Excel workbook"):
+    with wrap_errors(file, "an Excel workbook"):
         rows = _open(file).get_sheet_by_name(sheet).to_python(skip_empty_area=False)
         top = [list(map(_text, row)) for row in rows[: TOP_ROWS + (options.header_row or 0)]]
         header = find_header(top, options.header_row, name)
@@ -87,7 +87,7 @@ def _pieces(rows: list[list[Any]], first: int, name: str) -> Iterator[Piece]:
 
 
 def _text(cell: Any) -> str:
-    """A sheet stores whole numbers as floats. The exponent keeps 1.234 from being read with another decimal mark."""
+    """Format a cell as text. Whole floats become integers; an exponent keeps 1.234 from being read as 1234."""
     if not isinstance(cell, float):
         return str(cell)
     return str(int(cell)) if cell.is_integer() and abs(cell) <= EXACT_INTEGERS else f"{cell:.16e}"

@@ -23,7 +23,7 @@ _DTYPES |= {10: "bool", 14: "bfloat16", 17: "uint16", 19: "float16", 22: "uint32
 
 
 class Examples(Tree):
-    """`tensors` state what the records cannot: the shapes of features, and the types of raw bytes."""
+    """A table of tf.Example records. `tensors` gives the shapes and dtypes, which the records do not store."""
 
     def __init__(self, index: Index, tensors: Mapping[str, Tensor] | None = None) -> None:
         self.index, self.tensors = index, tensors or {}
@@ -39,7 +39,7 @@ def read_examples(file: File) -> Examples:
 
 
 def nest(flat: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
-    """Keys are paths: `observation/image` becomes a child of the tree `observation`."""
+    """Nest keys at their slashes: `observation/image` becomes a child of the tree `observation`."""
     groups: dict[str, dict[str, Any]] = {}
     children = {}
     for key, value in flat.items():
@@ -58,7 +58,7 @@ def read_spec(file: File, index: Index) -> dict[str, Tensor]:
     for payload, _ in records(file):
         for key, spec in _specs(parse("Structure", payload, file), ""):
             if spec.dtype not in _DTYPES:
-                raise ReadError(f"{file.name} gives {key} a type that is not read. Store it as numbers.")
+                raise ReadError(f"{file.name} gives {key} an unsupported type. Store that field as numbers.")
             shape, dtype = tuple(dim.size for dim in spec.shape.dims), _DTYPES[spec.dtype]
             tensors[key] = Tensor(shape, dtype, _encoding(index, key, shape, dtype))
     return tensors
@@ -77,7 +77,7 @@ def _specs(structure: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _encoding(index: Index, key: str, shape: tuple[int, ...], dtype: str) -> str:
-    """TF-Agents stores float32 and int64 as numbers, and the rest as raw bytes or, on request, as images."""
+    """Detect a feature's encoding. TF-Agents stores float32 and int64 as numbers, and the rest as bytes or images."""
     if index.kinds.get(key) != "bytes" or dtype == "string" or not index.counts[key].any():
         return "none"
     first = FeatureColumn(index, key, ())[0]

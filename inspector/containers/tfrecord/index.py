@@ -24,7 +24,7 @@ _DTYPES: dict[str, Any] = {"bytes": object, "floats": np.float32, "ints": np.int
 _BLOCK_BYTES = 2**19  # records are parsed together up to this size; a larger one is a block of its own
 # Features up to this share of their block, such as rewards beside images, are cached by the first pass.
 _SMALL_SHARE = 0.1
-_LONG_LIST = 64  # protobuf hands NumPy a whole list ten times faster than its values, but at a cost for each
+_LONG_LIST = 64  # above this length, converting a whole list at once beats iterating over its values
 _INDEXES_KEPT = 4096  # the shards of a large dataset; an index takes 8 bytes for each record and feature
 
 Features = dict[str, tuple[str, Any]]  # key -> (kind, values)
@@ -66,7 +66,7 @@ class FeatureColumn(PartedColumn):
 
 
 def index_of(file: File) -> Index:
-    """It is built once for the same bytes, so that loading again with other options is quick."""
+    """Index a TFRecord file. The index is cached, so that loading again with other options is quick."""
     known = _known_about(file.key)
     if not known:
         # Keeping the file itself would keep a download's temporary copy.
@@ -87,7 +87,7 @@ def _build(file: File) -> Index:
         for key, kind in {(key, kind) for features in examples for key, (kind, _) in features.items()}:
             if kinds.setdefault(key, kind) != kind:
                 raise ReadError(
-                    f"{key} holds {kinds[key]} in some records of {file.name} and {kind} in others. Rewrite it."
+                    f"{key} holds {kinds[key]} in some records of {file.name} and {kind} in others. Use one type."
                 )
         require_fields(len(kinds), file.name)
         counts.append({key: np.array([len(f[key][1]) if key in f else 0 for f in examples]) for key in kinds})
@@ -119,7 +119,7 @@ def _blocks(file: File) -> Iterator[tuple[list[Features], int]]:
 def _features(payload: bytes, file: File) -> Features:
     example = parse("Example", payload, file)
     if example.feature_lists:
-        raise ReadError(f"{file.name} holds tf.SequenceExample records, which are not read. Save it as RLDS.")
+        raise ReadError(f"{file.name} holds tf.SequenceExample records, which are not supported. Save it as RLDS.")
     return {
         pair.key: (field.name, listed.values)
         for pair in example.features.pairs

@@ -50,7 +50,7 @@ def parse(name: str, payload: bytes, file: File) -> Any:
     try:
         return _message_class(name).FromString(payload)
     except DecodeError as error:
-        raise ReadError(f"{file.name} holds a record that is no TensorFlow {name}. Save it as tf.Example.") from error
+        raise ReadError(f"{file.name} has a record that is not a TensorFlow {name}. Save it as tf.Example.") from error
 
 
 @cache

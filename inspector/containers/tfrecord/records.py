@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from inspector.containers.files import File, reading
+from inspector.containers.files import File, wrap_errors
 from inspector.containers.limits import require_expansion, require_instructions, require_memory
 from inspector.core.errors import ReadError
 
@@ -18,7 +18,8 @@ def is_tfrecord(head: bytes) -> bool:
 
 def records(file: File, start: int = 0, stop: int | None = None) -> Iterator[tuple[bytes, int]]:
     """Yield the verified payloads from byte `start` to byte `stop`, each with the byte at which its record ends."""
-    with reading(file, "a TFRecord file"), file.open_whole() if file.layers and stop is None else file.open() as stream:
+    open_stream = file.open_whole if file.layers and stop is None else file.open
+    with wrap_errors(file, "a TFRecord file"), open_stream() as stream:
         position, work = stream.seek(start), 0
         while position != stop and (header := stream.read(_HEADER_BYTES)):
             if not is_tfrecord(header):
@@ -28,7 +29,7 @@ def records(file: File, start: int = 0, stop: int | None = None) -> Iterator[tup
             require_expansion(_PARSED_GROWTH * size, file.stored_size, f"A record of {file.name}")
             if stop is None:  # the first pass
                 work += _RECORD_COST
-                require_instructions(work, file.stored_behind(stream), file.name)
+                require_instructions(work, file.stored_bytes_read(stream), file.name)
             payload = stream.read(size)
             if _checksum(payload) != stream.read(_CHECKSUM_BYTES):
                 raise _damaged(file, position)
@@ -37,7 +38,7 @@ def records(file: File, start: int = 0, stop: int | None = None) -> Iterator[tup
 
 
 def _checksum(data: bytes) -> bytes:
-    """CRC-32C, masked as TensorFlow does."""
+    """Compute TensorFlow's masked CRC-32C."""
     import google_crc32c
 
     crc: int = google_crc32c.value(data)

@@ -1,4 +1,4 @@
-"""A feature's flat values as the tensor that they stand for."""
+"""Decode a feature's flat values to tensors of the declared shape and dtype."""
 
 import math
 import zlib
@@ -24,11 +24,11 @@ class Tensor(NamedTuple):
 
 
 def tensor_column(index: Index, key: str, tensor: Tensor, rows: Indices) -> Column:
-    """`rows` is the number of rows that each record must hold."""
+    """Open feature `key` as a column of tensors. `rows` is the number of rows that each record must hold."""
     name = f"{key} of {index.file.name}"
     stored_shape = tensor.shape if tensor.encoding == "none" else ()
     if tensor.encoding != "image" and min(tensor.shape, default=1) < 1:
-        raise ReadError(f"{name} has no fixed shape. Pad it to one.")
+        raise ReadError(f"{name} has no fixed shape. Pad every step to the same shape.")
     expected = rows * math.prod(stored_shape)
     found = index.counts.get(key, np.zeros_like(rows))
     if len(odd := np.flatnonzero(found != expected)):
@@ -54,7 +54,7 @@ def tensor_column(index: Index, key: str, tensor: Tensor, rows: Indices) -> Colu
 
 
 def guess_tensor(index: Index, key: str, rows: Indices) -> Tensor:
-    """Guess from the values alone: a flat vector, text or an image. Other bytes have no known type."""
+    """Guess a feature's type from its values: a flat vector, text or an image. Raise ReadError for other bytes."""
     width = int(index.counts[key].sum() // max(1, rows.sum()))
     shape = () if width == 1 else (width,)
     values = FeatureColumn(index, key, ())
@@ -79,7 +79,7 @@ def _images(encoded: Column, name: str, tensor: Tensor) -> Column:
     if tensor.dtype == "bfloat16":
         raise ReadError(f"{name} is declared as bfloat16, which no image holds. Check that the files belong together.")
     if tensor.dtype != "uint8":
-        decode_image(encoded[0], name)  # so that a depth that cannot be decoded is found while loading
+        decode_image(encoded[0], name)  # fail now, while loading, if the bit depth cannot be decoded
     return ImageColumn(encoded, name) if -1 in tensor.shape else ImageColumn(encoded, name, tensor.shape, tensor.dtype)
 
 

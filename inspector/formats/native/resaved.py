@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from inspector.containers.described.manifest import MANIFEST
-from inspector.containers.tables.columns import FaultyColumn
+from inspector.containers.tables.columns import UnparsedColumn
 from inspector.containers.tree import Tree
 from inspector.core.column import ArrayColumn, Column
 from inspector.core.dataset import Dataset
@@ -32,7 +32,7 @@ def matches(tree: Tree) -> bool:
     if tree.kind != "table" or not {*_NUMERIC_COLUMNS, "end"} <= tree.keys():
         return False
     if not all(
-        isinstance(node, Column) and not isinstance(node, FaultyColumn) for node in _data_columns(tree).values()
+        isinstance(node, Column) and not isinstance(node, UnparsedColumn) for node in _data_columns(tree).values()
     ):
         return False
     numbers = [tree[name] for name in (*_NUMERIC_COLUMNS, "reward") if name in tree]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.files import reading
+from inspector.containers.files import wrap_errors
 from inspector.containers.folders import Folder
 from inspector.containers.tfrecord.tensors import Tensor
 from inspector.core.errors import MappingError, require_choice
@@ -20,9 +20,9 @@ class Description:
         self.folder = folder
         self.shards: dict[str, list[str]] = {}  # split -> the shards that are there
         self.declared: dict[str, list[int]] = {}  # split -> the episodes of each shard that should be
-        with reading(file := folder.file("features.json"), "a description of TFDS features"):
+        with wrap_errors(file := folder.file("features.json"), "a description of TFDS features"):
             self.tensors = dict(_tensors(json.loads(file.read_bytes()), ""))
-        with reading(file := folder.file("dataset_info.json"), "a description of a TFDS dataset"):
+        with wrap_errors(file := folder.file("dataset_info.json"), "a description of a TFDS dataset"):
             info = json.loads(file.read_bytes())
             if (kind := info.get("fileFormat", "tfrecord")) != "tfrecord":
                 raise MappingError(f"Its shards are {kind} files, and only tfrecord is read. Build it in that format.")

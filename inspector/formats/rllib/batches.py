@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.containers.tables import FaultyColumn, Ragged
+from inspector.containers.tables import Ragged, UnparsedColumn
 from inspector.containers.tables.python_values import table_of_records
 from inspector.containers.tree import Tree
 from inspector.core.column import Column
@@ -35,7 +35,7 @@ def batch_steps(tree: Tree, policy: str | None, name: str) -> Steps:
     lengths = _batch_lengths(table)
     steps = {}
     for key, node in table.items():
-        if isinstance(node, FaultyColumn) and key in NEEDED:
+        if isinstance(node, UnparsedColumn) and key in NEEDED:
             raise ReadError(node.problem)
         if key != "type":
             steps[key] = (

@@ -1,4 +1,4 @@
-"""A dict per agent, as PettingZoo's parallel environments give, as an episode per agent."""
+"""Turn multi-agent data with a dict per step, as in PettingZoo's parallel API, into one episode per agent."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from inspector.loader.layout import Field, NullableColumn, blank_rows
 
 
 class _Presence(NamedTuple):
-    rows: Indices  # at which one agent acts
+    rows: Indices  # the rows at which the agent acts
     items: Indices  # the item (file, group or record) that each of those rows lies in
     bounds: Indices  # the items' offsets in this agent's arrays
 
@@ -77,7 +77,7 @@ def separate_agents(draft: Draft) -> Draft:
 
 
 def _presence(actions: Field) -> _Presence:
-    """Find the rows at which an agent acts. One that has left, or has not come yet, is missing from the dicts."""
+    """Find the rows at which an agent acts. An agent is missing from the dicts before it joins and after it leaves."""
     bounds = np.array([0, len(actions.column)]) if actions.offsets is None else actions.offsets
     column = actions.column
     rows = np.flatnonzero(~column.missing if isinstance(column, NullableColumn) else ~blank_rows(column[:]))
@@ -100,7 +100,7 @@ def _rows_of(column: Column, agent: _Presence) -> tuple[Indices, Indices] | None
 
 
 def _joined(parts: list[Field | None], agents: list[_Presence], path: tuple[str, ...]) -> Field | None:
-    """Join one field of all agents: item after item, and within each, agent after agent. None if it does not fit."""
+    """Concatenate one field of all agents, ordered by item and then by agent. Return None if shapes do not fit."""
     if any(part is None for part in parts) or len({(p.column.ndim, p.column.is_numeric) for p in parts if p}) > 1:
         return None
     columns: list[Column] = []

@@ -21,7 +21,7 @@ from inspector.ui.kit.pickers import (
     pick_text,
     recalled,
     remember,
-    settle,
+    sync_widget,
 )
 from inspector.ui.kit.results import cached, current, returns
 from inspector.ui.kit.snippets import command_line, flags, keywords, python_lines, snippet, source_arguments
@@ -74,9 +74,9 @@ __all__ = [
     "report_or_status",
     "returns",
     "set_selection",
-    "settle",
     "snippet",
     "source_arguments",
+    "sync_widget",
     "table",
     "title_row",
     "undo_repair",

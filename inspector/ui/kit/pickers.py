@@ -37,7 +37,7 @@ def pick(
     def parse(text: str) -> str:
         return options[options.index(text)]
 
-    value = settle(key, parse, options[0] if default is None else default, label)
+    value = sync_widget(key, parse, options[0] if default is None else default, label)
     if widget.__name__ in ("segmented_control", "pills"):
         settings.setdefault("required", True)
     widget(label, options, key=key, **settings)
@@ -51,14 +51,14 @@ def pick_many(label: str, key: str, options: Sequence[str], default: Sequence[st
             raise ValueError(text)
         return list(dict.fromkeys(options[options.index(name)] for name in names))
 
-    value = settle(key, parse, list(default), label)
+    value = sync_widget(key, parse, list(default), label)
     st.multiselect(label, options, key=key, **settings)
     return value
 
 
 def pick_int(label: str, key: str, low: int, high: int, default: int, slider: bool = False, **settings: Any) -> int:
     low, high = int(low), int(high)
-    value = settle(key, lambda text: _within(int(text), low, high), min(max(int(default), low), high), label)
+    value = sync_widget(key, lambda text: _within(int(text), low, high), min(max(int(default), low), high), label)
     if not slider:
         st.number_input(label, low, high, key=key, **settings)
     elif low < high:
@@ -70,13 +70,13 @@ def pick_int(label: str, key: str, low: int, high: int, default: int, slider: bo
 
 
 def pick_flag(label: str, key: str, **settings: Any) -> bool:
-    value = settle(key, lambda text: bool(("false", "true").index(text.lower())), False, label)
+    value = sync_widget(key, lambda text: bool(("false", "true").index(text.lower())), False, label)
     st.toggle(label, key=key, **settings)
     return value
 
 
 def pick_text(label: str, key: str, default: str = "", **settings: Any) -> str:
-    text = settle(key, str, default, label)
+    text = sync_widget(key, str, default, label)
     st.text_input(label, key=key, **settings)
     return text
 
@@ -94,7 +94,7 @@ def pick_number(label: str, key: str, default: float | None = None, **settings: 
 
 def pick_discount() -> float:
     """Pick the discount, in a horizontal container: the label stands beside the field."""
-    value = settle("gamma", lambda text: _within(float(text), 0.0, 1.0), 1.0, "Discount")
+    value = sync_widget("gamma", lambda text: _within(float(text), 0.0, 1.0), 1.0, "Discount")
     explanation = "γ: the reward of step t counts γ^t times in the return. 1 gives the plain sum."
     st.markdown(":small[Discount]", help=explanation, width="content")
     st.number_input("Discount", 0.0, 1.0, key="gamma", step=0.01, format="%g", width=130, label_visibility="collapsed")
@@ -121,7 +121,7 @@ def pick_step(length: int, default: int, explanation: str) -> int:
     return step
 
 
-def settle(key: str, parse: Callable[[str], T], default: T, label: str) -> T:
+def sync_widget(key: str, parse: Callable[[str], T], default: T, label: str) -> T:
     """Set the widget `key` from the user's change, else the URL, else the last choice on this page.
 
     `parse` raises ValueError for text that does not fit.

@@ -123,7 +123,7 @@ def _option(name: str, table: str) -> Any:
             raise ValueError(text)
         return option.type(text)
 
-    value = kit.settle(name, parse, _DEFAULTS.get(name), label)
+    value = kit.sync_widget(name, parse, _DEFAULTS.get(name), label)
     style: dict[str, Any] = {"format": "%g", "step": 0.01 if name == "gamma" else 1.0} if option.type is float else {}
     start: Any = "min" if name in _DEFAULTS else None
     st.number_input(label, low, high, start, key=name, help=option.help, placeholder="default", width=_NARROW, **style)

@@ -36,7 +36,7 @@ def note(data: kit.Data, finding: Finding) -> None:
 
 
 def applied_repairs(data: kit.Data) -> None:
-    """Each applied repair with what it changed, oldest first."""
+    """Show each applied repair with what it changed, oldest first."""
     steps, after = [], data.repaired
     while after.parent is not None and after.view.repairs:
         steps.append((after.view.repairs[-1], kit.cached(after.parent, change, after)))

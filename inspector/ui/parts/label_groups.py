@@ -31,7 +31,7 @@ def pick_label(ds: Dataset) -> str | None:
             find_label(ds, text, "by")
         return text
 
-    chosen = kit.settle("by", parse, _BY_END, "Colour by")
+    chosen = kit.sync_widget("by", parse, _BY_END, "Colour by")
     options = list(dict.fromkeys([_BY_END, *labels, chosen]))
     row = st.container(horizontal=True, vertical_alignment="center")
     row.markdown(":small[Colour by]", help=_HELP, width="content")

@@ -66,7 +66,7 @@ def open_second(a: kit.Data, source: str) -> kit.Data | None:
     return b
 
 
-def reading_text(options: Mapping[str, Any], repairs: Any) -> str:
+def load_options_text(options: Mapping[str, Any], repairs: Any) -> str:
     """Say in Markdown with which options and repairs a dataset is read."""
     parts = [f"*{kit.md(LOAD_LABELS.get(name, name))}*" for name in options] + [kit.md(name) for name in repairs]
     return f"Read with {', '.join(parts)}" if parts else "Read with no options or repairs"
@@ -85,7 +85,7 @@ def _repaired(b: kit.Data, repairs: list[str]) -> kit.Data:
 
 def _controls(source: str, form: LoadForm, repairs: list[str], is_open: bool) -> None:
     is_own = bool(kit.recalled(OPTIONS) or kit.recalled(OWN_REPAIRS))
-    with st.expander("How B is read", is_open or is_own, key="other-reading", icon=":material/tune:"):
+    with st.expander("How B is read", is_open or is_own, key="other-load-options", icon=":material/tune:"):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{LOAD_LABELS['fields']}** in B")
             st.button("Read it like A", on_click=_read_like_a, disabled=not is_own)

@@ -1,4 +1,4 @@
-"""Files that are built on the click, from what the page shows once it has settled.
+"""Downloads that are built on the click, from what the page shows once it has finished rerunning.
 
 A click also commits a value that was just typed. Streamlit then calls the last run's function while the page reruns.
 """
@@ -35,14 +35,14 @@ class Downloads:
         self._builders[key] = build
 
         def current() -> bytes | str:
-            self._settle()
+            self._wait_for_reruns()
             if self._page == page and key not in self._builders:
                 raise InspectorError("The page no longer offers this file.")
             return (self._builders[key] if self._page == page else build)()
 
         return current
 
-    def _settle(self) -> None:
+    def _wait_for_reruns(self) -> None:
         done = None
         while done is not self._done:  # one run may ask for the next
             done = self._done

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import inspector
-from inspector.containers.tables import FaultyColumn, delimited
+from inspector.containers.tables import UnparsedColumn, delimited
 from inspector.core.errors import OptionError, ReadError
 from tests.containers.tables.helpers import notes, read, values
 
@@ -212,7 +212,7 @@ def test_printed_lists_may_differ_in_length():
 )
 def test_cells_that_are_no_numbers_are_named(cells, cause):
     column = read("n\tx\n" + "".join(f"1\t{cell}\n" for cell in cells))["x"]
-    assert isinstance(column, FaultyColumn)
+    assert isinstance(column, UnparsedColumn)
     assert values(column) == cells
     with pytest.raises(ReadError, match=cause):
         raise ReadError(column.problem)

@@ -68,7 +68,7 @@ def uploader() -> None:
 
 
 def keys_card(batch: OwnBatch, report: BatchReport | None) -> None:
-    """`report` is None if the batch could not be checked, which another role for a key may cure."""
+    """Show each key's role, and let the user change it. `report` is None if the batch could not be checked."""
     arrays = batch.batches[0]
     with kit.card("Keys", "A key's role comes from its name, or else from its values. Here you can overrule that."):
         rows = []

@@ -86,7 +86,7 @@ def _packed_counts(ds: Dataset, length: int, pack: str) -> tuple[int, int, int]:
 
 
 def waste_card(data: kit.Data, boundary: int | None) -> None:
-    """`boundary` is None where the length is fixed."""
+    """Plot the padding waste for each boundary. `boundary` is the one in use, or None if the length is fixed."""
     explanation = "Over an epoch of all selected episodes, with each batch padded to its own longest episode."
     with kit.card("Padding waste against the boundary", explanation):
         figure = st.container()

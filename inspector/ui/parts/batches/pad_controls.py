@@ -87,7 +87,7 @@ def _packing(ds: Dataset, episodes: Indices) -> dict[str, Any]:
 
 
 def _held(ds: Dataset, preset: PadOptions, value: Any, notes: list[str]) -> Any:
-    """The pad value, for those fields whose dtype can hold it."""
+    """Apply the pad value to the fields whose dtype can hold it, and note that the others are padded with 0."""
     fields: dict[str, Any] = {"observations": ds.observations, "actions": ds.actions, "rewards": ds.rewards}
     fields = {role: own for role, own in (fields | {"infos": ds.extras}).items() if own and role in preset.names}
     unable = {

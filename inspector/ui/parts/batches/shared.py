@@ -24,7 +24,7 @@ _DOWNLOAD_BYTES = 256 * 2**20  # the server holds a download in memory several t
 
 
 def changed(chosen: Mapping[str, Any], preset: Any) -> dict[str, Any]:
-    """The options that differ from the preset's."""
+    """Return the chosen options that differ from the preset's."""
     return {name: value for name, value in chosen.items() if value != getattr(preset, name)}
 
 
@@ -85,5 +85,5 @@ def download(data: kit.Data, label: str, kind: str, size: int, arrays: Callable[
 
 
 def doubling(chosen: int | None, up_to: int) -> list[int]:
-    """1, 2, 4 and so on until `up_to` is passed, and the chosen size among them."""
+    """List the powers of two until `up_to` is reached, together with the `chosen` size."""
     return sorted({2**power for power in range((up_to - 1).bit_length() + 1)} | {chosen or 1})

@@ -81,7 +81,7 @@ def attention_warning(window: Window) -> None:
 
 
 def _real_tokens(window: Window) -> Array:
-    """Without a mask, the model takes every token for real."""
+    """Mark the tokens that the model treats as real. Without a mask, that is every token."""
     spans = window.rows.spans
     return (window.cells.real[0] | ("mask" not in spans)).repeat(sum(role in spans for role in _TOKEN_ROLES))
 

@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 def pick_preset(place: Any) -> str:
     """Draw the choice of a use in `place`. The preset that the URL holds decides which use is on."""
     names = list(WINDOW_PRESETS)
-    name = kit.settle("preset", lambda text: names[names.index(text)], names[0], "Preset")
+    name = kit.sync_widget("preset", lambda text: names[names.index(text)], names[0], "Preset")
     st.session_state["use"] = WINDOW_PRESETS[name].use
     look: dict[str, Any] = {"format_func": str.capitalize, "label_visibility": "collapsed", "required": True}
     place.segmented_control("Use", USES, key="use", on_change=_change_use, **look)

@@ -40,7 +40,7 @@ def jump_to(step: int) -> None:
 def player(data: kit.Data, episode: int, choice: curves.CurveChoice, flags: Sequence[curves.Flag]) -> None:
     """Draw the player and, under it, the values of the step at which it is paused."""
     steps = range(data.ds.lengths[episode])
-    step = kit.settle("step", lambda text: steps.index(int(text)), 0, "Step")
+    step = kit.sync_widget("step", lambda text: steps.index(int(text)), 0, "Step")
     cursor = st.session_state.setdefault(_CURSOR, _Cursor())
     if (cursor.episode, cursor.step) != ((data.view, episode), step):
         cursor.episode, cursor.step, cursor.jump = (data.view, episode), step, cursor.jump + 1

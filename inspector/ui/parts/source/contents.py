@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from inspector.containers.outline import Entry, outline
+from inspector.containers.outline import OutlineRow, outline
 from inspector.core.display import shape_text
 from inspector.core.errors import InspectorError
 from inspector.loader.errors import UnmappedError
@@ -23,28 +23,28 @@ _AROUND_NAME = re.compile(
     r"^.*\.(?:npz|h5|hdf5|pkl|pt|csv|parquet|jsonl?)\.|^[^.]*\d\.(?!npy$)|(\.npy|[_.]?\d+|\[\d+\])$"
 )
 # The options that decide what there is to name, as opposed to what it means.
-_READING = ("format", "key", "checkpoint", *TABLE_OPTIONS)
+_LOAD_OPTIONS = ("format", "key", "checkpoint", *TABLE_OPTIONS)
 
 
 class Contents(NamedTuple):
-    entries: list[Entry]
+    entries: list[OutlineRow]
     names: tuple[str, ...]  # what a role may be given
 
 
 def read_contents(source: str, options: Mapping[str, Any]) -> Contents:
     """Raises an InspectorError for a source that cannot be read at all."""
-    target, reading = resolve(source), {name: options[name] for name in _READING if name in options}
+    target, load_options = resolve(source), {name: options[name] for name in _LOAD_OPTIONS if name in options}
 
     def read() -> Contents:
         with confinement([target]):
             names: tuple[str, ...] = ()
             with suppress(InspectorError):  # the tree is most needed when no steps can be found in it
-                names = tuple(field_names(target.source, **reading))
-            text_options = {name: value for name, value in reading.items() if name in TABLE_OPTIONS}
+                names = tuple(field_names(target.source, **load_options))
+            text_options = {name: value for name, value in load_options.items() if name in TABLE_OPTIONS}
             return Contents(outline(open_tree(target.source, **text_options)), names)
 
     with kit.progress("Reading the tree…") as reporter:
-        return _KEPT.get((target.stamp, repr(reading)), read, reporter)
+        return _KEPT.get((target.stamp, repr(load_options)), read, reporter)
 
 
 def recognised_roles() -> Mapping[str, tuple[str, ...]]:
@@ -54,7 +54,7 @@ def recognised_roles() -> Mapping[str, tuple[str, ...]]:
     return state.failure.recognised if isinstance(state.failure, UnmappedError) else {}
 
 
-def tree_table(entries: list[Entry]) -> None:
+def tree_table(entries: list[OutlineRow]) -> None:
     roles = {name.replace("/", "."): role for role, names in recognised_roles().items() for name in names}
 
     def role_of(path: str) -> str:
