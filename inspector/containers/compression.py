@@ -154,7 +154,7 @@ class Unpacked(File):
 
 def require_layers(file: File) -> None:
     if file.layers > MAX_LAYERS:
-        raise LimitError(f"{file.name} has more than {MAX_LAYERS} nested archives, which is the limit. Unpack it.")
+        raise LimitError(f"{file.name} is archived or compressed more than {MAX_LAYERS} times, the limit. Unpack it.")
 
 
 class _Stream(SeekableStream):

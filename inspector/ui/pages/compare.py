@@ -73,7 +73,7 @@ def is_one_path(data: kit.Data) -> bool:
 def describe(data: kit.Data) -> None:
     st.text(data.name)
     size = f"{kit.count(data.ds.n_episodes, 'episode')}, {kit.count(data.ds.n_steps, 'step')}"
-    st.caption(f"{size}  \n{second_dataset.reading_text(data.view.options, data.view.repairs)}")
+    st.caption(f"{size}  \n{second_dataset.load_options_text(data.view.options, data.view.repairs)}")
 
 
 def show(a: kit.Data, b: kit.Data, found: Mapping[str, Any], names: Sequence[str]) -> None:
