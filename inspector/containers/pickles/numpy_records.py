@@ -43,7 +43,7 @@ def array_of(shape: Any, dtype: np.dtype[Any], data: Any, fortran: bool = False)
         raise ValueError("an array's items have no size")
     if not data:  # rows of no width cost nothing to declare
         require_plausible(shape, dtype.itemsize, 0, "An empty array in the pickle")
-        return np.zeros(0, dtype).reshape(shape)
+        return np.zeros(0, dtype.newbyteorder("=")).reshape(shape)
     array = np.ndarray(shape, dtype, data, 0, None, "F" if fortran else "C")
     if array.nbytes != len(data):
         raise ValueError("an array's shape does not match its data")
