@@ -112,7 +112,7 @@ def test_compression_inside_compression_is_limited():
     data = npy_bytes(np.zeros(3))
     for _ in range(10):
         data = gzip.compress(data)
-    with pytest.raises(LimitError, match="packed more than"):
+    with pytest.raises(LimitError, match="compressed more than 4 times"):
         open_source(data)
 
 
