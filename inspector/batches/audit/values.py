@@ -40,7 +40,7 @@ class Values:
     """B rows of T cells of F numbers. A cell is known by its flat position, b * T + t."""
 
     def __init__(self, cells: Array, rounding: float = _ROUNDING, form: str = "", source: Source | None = None) -> None:
-        """`form` says in words how the cells were laid out, if not plainly."""
+        """Wrap cells of shape (B, T, ...). `form` describes an unusual layout, such as "one-hot" or "stacked"."""
         self.shape: tuple[int, ...] = cells.shape[:2]
         self.form, self.rounding = form, rounding
         self.x = cells.reshape(-1, math.prod(cells.shape[2:])).astype(np.float64)
