@@ -204,7 +204,7 @@ class Buffer(Collector):
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        """One row as a dict of the arguments of `append`. For a slice or indices, a view."""
+        """Give one row as a dict of the arguments of `append`, or a view for a slice or indices."""
         if isinstance(index, slice) or np.ndim(index := _on_host(index)):
             return self.view(index)
         row = int(as_indices(index, self._length, "row"))
@@ -218,7 +218,7 @@ class Buffer(Collector):
         return (self[row] for row in range(self._length))
 
     def __add__(self, other: "Buffer") -> "Buffer":
-        """Both in new storage, with this one's backend and device. The seam always ends an episode."""
+        """Copy both into a new Buffer with this one's backend and device. No episode goes on across the join."""
         if not isinstance(other, Buffer):
             return NotImplemented
         if other.n_envs != self.n_envs:

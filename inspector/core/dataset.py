@@ -194,11 +194,6 @@ class Dataset:
         """Each episode's `source`, and its `episode` number and first `row` there. Views keep them."""
         return Origins(self.sources, self.source_numbers, self.source_episodes, self.source_rows[self.offsets[:-1]])
 
-    @property
-    def step_columns(self) -> StepColumns:
-        """The observations, actions, rewards and extras as one tuple."""
-        return StepColumns(self.observations, self.actions, self.rewards, self.extras)
-
     def ended(self, end: End | str) -> Mask:
         """Mark the episodes that ended in one way.
 

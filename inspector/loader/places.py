@@ -256,7 +256,7 @@ def _named(ds: Dataset, source: str, format_name: str) -> Dataset:
 
 
 def _with_origins(ds: Dataset, layout: Layout, places: Sequence[Place]) -> Dataset:
-    """If each item is a source of its own, number episodes and rows within the source where they begin."""
+    """Number episodes and rows within the source where they begin, if each item is a source of its own."""
     frame = arrange(layout).frame
     if not places[0].source or len(frame.lengths) != len(places):
         return ds

@@ -76,6 +76,7 @@ def _ragged(column: Column, name: str) -> Node:
 
 
 def _column(place: Place, dataset: Any, dtype: np.dtype[Any], chunk: tuple[int, ...] | None) -> Column:
+    """Check the declared size, and choose how the dataset's rows are read."""
     shape, dtype = (dataset.shape or (1,)) + dtype.shape, dtype.base
     stored = min(dataset.get_storage_size(), place.file.size)
     require_plausible(shape, dtype.itemsize, stored, place.name)

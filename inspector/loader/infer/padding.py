@@ -160,7 +160,7 @@ class _EqualEpisodes:
 
 
 def _masked_rows(draft: Draft) -> Draft | None:
-    """Outside padded episodes, apply a mask that is plainly named, or that hides only blank rows."""
+    """Apply a mask to data that is no padded batch, if the mask is plainly named or hides only blank rows."""
     for name in draft.named_like("mask") if draft.can_assign("mask") else ():
         if (column := draft.per_step(name)) is None or not is_flag(values := column[:].ravel()):
             continue

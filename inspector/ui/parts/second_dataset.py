@@ -113,5 +113,6 @@ def _own(key: str, inherited: Any) -> Any:
 
 
 def _read_like_a() -> None:
+    """Forget B's own options and repairs, so that B is read as A is."""
     kit.forget(OPTIONS)
     kit.forget(OWN_REPAIRS)
