@@ -9,11 +9,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
+from inspector.ui.settings import SAMPLES  # noqa: E402
 from tests.ui.browser import App, running_browser  # noqa: E402
 
 
 def main() -> None:
-    samples = [path.name for path in (ROOT / "sample_datasets").iterdir() if path.suffix not in (".md", ".py")]
     command = ["rl-inspect", "--port", "0", "--no-browser"]
     with (
         tempfile.TemporaryDirectory() as elsewhere,
@@ -22,7 +22,7 @@ def main() -> None:
     ):
         try:
             app = App(browser.new_page(), re.search(r"http://\S+", server.stdout.readline())[0])
-            for name in sorted(set(samples) - {"__pycache__"}):
+            for name in SAMPLES:
                 app.open("overview", source=f"sample:{name}")
                 app.expect_text(f"{name} holds")
                 print(f"{name} is served")

@@ -183,7 +183,9 @@ def _printed(cells: Any) -> Array | Ragged | None:
     present = cells.is_valid().to_numpy(zero_copy_only=False)
     cells = _bracketed(cells.drop_null())
     # With each number as x and nothing else but brackets, equal shapes are equal strings.
-    outlines = pc.replace_substring_regex(pc.replace_substring_regex(cells, r"[^\s\[\]]+", "x"), r"\s+", "")
+    # Unlike \s, [:space:] has the vertical tab, at which the words are split below.
+    outlines = pc.replace_substring_regex(cells, r"[^[:space:]\[\]]+", "x")
+    outlines = pc.replace_substring_regex(outlines, "[[:space:]]+", "")
     outlines = pc.dictionary_encode(outlines)
     shapes = [_shape_of(outline) for outline in outlines.dictionary.to_pylist()]
     if len(shapes) > 1 and {*shapes} == {(), (1,)}:
