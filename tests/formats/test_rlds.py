@@ -135,5 +135,5 @@ def test_colour_images_of_16_bits_are_not_cut_to_8(tmp_path):
     image = png(np.zeros((2, 2, 3), np.uint8))
     episode = {"observation": [image[:24] + b"\x10" + image[25:]] * 2, "action": [1, 0], "reward": [1.0, 0]}
     features = {"observation": tensor("uint16", 2, 2, 3, kind="image"), "action": tensor("int64")}
-    with pytest.raises(inspector.InspectorError, match="16 bits"):
+    with pytest.raises(inspector.InspectorError, match="16-bit colour"):
         inspector.load(write_rlds(tmp_path, [episode], features | {"reward": tensor("float32")}))

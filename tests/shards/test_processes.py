@@ -24,7 +24,7 @@ PATIENCE = 600  # seconds; only a fault waits this long
 STALLING = """
 import os, sys, threading
 from inspector.cli import main
-from inspector.shards import converting
+from inspector.shards import conversion
 
 def write(job, original=conversion._write):
     if job.first_episode >= 20:
