@@ -91,7 +91,7 @@ OPTIONS = {
 }
 
 TABLES = {
-    "steps": TableInfo("One row per step. It holds everything, and reopens as the same dataset."),
+    "steps": TableInfo("One row per step. It holds the whole dataset, and reopens as the same one."),
     "episodes": TableInfo("One row per episode: its length, return, end and labels.", ("gamma", "extras")),
     "statistics": TableInfo("One row per dimension: its count, range, mean, spread and 1% and 99% quantiles."),
     **{name: TableInfo(kind.about, kind.usual_options) for name, kind in KINDS.items()},

@@ -121,3 +121,12 @@ def test_options_for_files_and_rings_that_do_not_fit_the_lengths():
     arrays = without(flat(EPISODES), "terminated", "truncated") | {"lengths": np.array(LENGTHS)}
     with pytest.raises(inspector.InspectorError, match="add up to 125"):
         inspector.load(arrays, files="stream", written_rows=50)
+
+
+def test_a_value_for_each_episode_beside_flat_arrays_is_a_label():
+    ds = inspector.load(flat(EPISODES) | {"task": np.arange(6) % 2})
+    assert ds.extras["task"][:].tolist() == np.repeat([0, 1, 0, 1, 0, 1], LENGTHS).tolist()
+
+
+def test_a_vector_as_long_as_the_observation_is_no_label():
+    assert "scale" in inspector.load(flat(EPISODES[:3]) | {"scale": np.ones(3)}).left_out

@@ -48,7 +48,8 @@ def build(layout: Layout) -> Dataset:
         stored["next_observations"] = map_leaves(timeline.view, _next_observations(steps, transitions, cuts.offsets))
     if counter_restarts and transitions.counter is not None:
         stored["step"] = ArrayColumn(transitions.counter)
-    extras, left_out = extras_of(steps, {"episode", "env"} | (set() if counter_restarts else {"step"}), view)
+    as_extras = {"episode", "env"} | (set() if counter_restarts else {"step"})
+    extras, left_out = extras_of(steps, as_extras, view, cuts.offsets)
     finals, has_final = _final_observations(steps, transitions, cuts.offsets)
     ds = Dataset.assemble(
         StepColumns(view("observation", observations), actions, rewards, extras),

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from inspector.core.column import ArrayColumn, Column, RangeColumn
-from inspector.core.indices import Array, run_of
-from inspector.core.nested import Nested
-from inspector.core.views import Mapped
+from inspector.core.indices import Array, Indices, run_of
+from inspector.core.nested import Nested, leaves
+from inspector.core.views import Mapped, Repeated
 from inspector.loader.build.frame import Frame
 from inspector.loader.build.steps import Steps
 from inspector.loader.fields import levels, role_selection
@@ -17,11 +17,11 @@ from inspector.loader.layout import PACKED, Field
 
 
 def extras_of(
-    steps: Steps, as_extras: set[str], view: Callable[[str, Column], Column]
+    steps: Steps, as_extras: set[str], view: Callable[[str, Column], Column], offsets: Indices
 ) -> tuple[dict[str, Nested[Column]], dict[str, str]]:
     """Return the extras, put in time order by `view`, and {name: reason} for the fields that are left out.
 
-    The fields of the roles in `as_extras` become extras too.
+    The fields of the roles in `as_extras` become extras too. `offsets` are those of the episodes.
     """
     layout, table = steps.layout, steps.layout.table
     taken = {name for role in layout.fields.keys() - as_extras for name in role_selection(layout, role).used}
@@ -36,13 +36,24 @@ def extras_of(
             left_out[name] = str(value)
         elif not isinstance(value, Field):
             left_out[name] = "It is a single value, not one for each step or episode."
-        elif (column := _fit(steps, value)) is None:
-            left_out[name] = f"Its shape, {value.column.shape}, has no row for each step or episode."
-        else:
+        elif (column := _fit(steps, value)) is not None:
             _put(extras, value.path or (name,), view(name, column))
+        elif _has_row_per_episode(steps, value, len(offsets) - 1):
+            _put(extras, value.path or (name,), Repeated(value.column, offsets))
+        else:
+            left_out[name] = f"Its shape, {value.column.shape}, could not be matched to the steps or episodes."
     if "env" not in extras and (envs := _environments(steps)) is not None:
         extras["env"] = view("env", envs)
     return extras, left_out
+
+
+def _has_row_per_episode(steps: Steps, field: Field, n_episodes: int) -> bool:
+    """Tell whether a field beside flat arrays lists the episodes that flags or ids mark, in their stored order."""
+    if steps.frame.has_items or steps.timeline.rows is not None or not 1 < len(field.column) == n_episodes:
+        return False
+    # A vector such as `obs_mean` may have as many entries as there are episodes by chance.
+    values = [steps.columns(role) for role in ("observation", "action") if role in steps.roles]
+    return not any(n_episodes in column.row_shape for value in values for _, column in leaves(value))
 
 
 def _fit(steps: Steps, field: Field) -> Column | None:
