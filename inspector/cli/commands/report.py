@@ -15,14 +15,12 @@ from inspector.cli.request import Request
 @flags.overwrite_option
 def command(output: str, overwrite: bool, **values: Any) -> None:
     """Write one HTML page that opens offline: summary, findings, padding and a window."""
-    from inspector.exports.destination import check_destination, staged
-    from inspector.figures.report import report_html
+    from inspector.exports.destination import check_destination
+    from inspector.figures.notebook import report
 
     request, path = Request.of(values), Path(output).expanduser()
     check_destination(path, request.sources, overwrite)
     ds = open_dataset(request).ds
     with terminal.progress():
-        page = report_html(ds)
-    with staged(path, request.sources, overwrite) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")
+        report(ds, path, overwrite=overwrite)
     terminal.line(f"Wrote {output}. It opens in any browser, with no network.")
