@@ -10,7 +10,7 @@ from inspector.core.dataset import Dataset
 from inspector.core.display import count
 from inspector.core.episode import StepColumns
 from inspector.core.errors import OptionError
-from inspector.core.indices import Array, Indices, Mask
+from inspector.core.indices import Array, Indices, Mask, run_of
 from inspector.core.metadata import Metadata, Stored
 from inspector.core.nested import Nested, first_leaf, map_leaves
 from inspector.core.views import Mapped, cast, rows_view
@@ -22,7 +22,11 @@ from inspector.loader.layout import Layout, NullableColumn, blank_rows
 
 
 def build(layout: Layout) -> Dataset:
-    """Make the dataset that a layout describes. Only flags, ids and counters are read."""
+    """Make the dataset that a layout describes.
+
+    Flags, ids and counters are read whole. Other columns stay lazy, except for the rows that show padding, blank
+    actions or a missing final observation.
+    """
     steps = arrange(layout)
     observations = steps.columns("observation")
     actions = steps.columns("action") if "action" in steps.roles else None
@@ -131,8 +135,9 @@ def _final_observations(steps: Steps, transitions: Transitions, offsets: Indices
     frame, edges = steps.frame, steps.unpadded.cells(steps.unpadded.bounds[1:] - 1)
     has_final = np.isin(cells, edges)
     if steps.with_final_row is not None and frame.time_first:
-        items = np.searchsorted(frame.offsets, cells // frame.width, side="right") - 1
-        has_final |= cells // frame.width + 1 == frame.offsets[items + 1]
+        last_rows = cells // frame.width
+        items = run_of(frame.offsets, last_rows)
+        has_final |= last_rows + 1 == frame.offsets[items + 1]
         has_final &= first_leaf(steps.with_final_row).items[items]
     if steps.with_final_row is not None and "env" in frame.axes and steps.ended is not None:
         has_final &= ~steps.ended[last]  # a vector environment stores the next episode's start there

@@ -32,7 +32,7 @@ def repeated(timeline: Timeline, columns: Sequence[Column], before: Column | Non
     The first cell in which the two are equal is then padding too.
     """
     stops, lengths = timeline.bounds[1:], np.diff(timeline.bounds)
-    counts = _count_copies(timeline, [*columns, before] if before else columns, stops - 1, lengths, -1) - 1
+    counts = _count_copies(timeline, columns if before is None else [*columns, before], stops - 1, lengths, -1) - 1
     if before is not None:
         last = timeline.cells(stops - 1)
         counts += equal_rows(before[last], columns[-1][last]) & (counts + 1 < lengths)

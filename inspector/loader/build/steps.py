@@ -183,7 +183,8 @@ class Steps:
         """The steps in time order, with a stop at every episode boundary except end flags and the time limit."""
         layout, timeline = self.layout, self.unpadded
         # Apply the episode lengths that the frame could not use, as in a ring.
-        if (not self.frame.has_items) if self.bounds_role else (layout.lengths is not None):
+        frame_uses_lengths = self.bounds_role is not None and self.frame.has_items
+        if (self.bounds_role is not None or layout.lengths is not None) and not frame_uses_lengths:
             timeline = timeline.with_stops(stated_offsets(layout, timeline.n))
         if layout.lacks_start:
             has_envs = layout.n_envs > 1 or "env" in layout.axes
@@ -346,12 +347,13 @@ class Steps:
     def _several_values(self, role: str, column: Column | None) -> UnmappedError:
         """Build the question for a role, such as the reward, that needs one value per step but has several."""
         used, name = role_selection(self.layout, role).used, self.layout.fields[role][0]
-        is_group = column is None or len(used) > 1
-        choices = used if is_group or not column else [f"{name}[{at}]" for at in range(min(8, column.shape[-1]))]
+        choices = used
+        if column is not None and len(used) <= 1:  # one array, whose entries are the choices
+            choices = tuple(f"{name}[{at}]" for at in range(min(8, column.shape[-1])))
         otherwise = "set `axes` if they belong to different environments"
         if role == "episode":
             otherwise = "name one as episode and the other as env, if episodes are counted within runs"
-        elif self.frame.is_grid or (column and column.ndim > 2):
+        elif self.frame.is_grid or (column is not None and column.ndim > 2):
             otherwise = "reshape the arrays to (step, env) if they have three leading axes, such as (update, step, env)"
         shape = "" if column is None else f", of shape {column.row_shape}"
         return UnmappedError(
